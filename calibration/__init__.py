@@ -1,0 +1,1 @@
+"""Colour profiles, drift and lens dirt, for each camera. NumPy and OpenCV only."""

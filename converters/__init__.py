@@ -1,0 +1,1 @@
+"""From PyTorch checkpoints to a quantised, checked bundle."""

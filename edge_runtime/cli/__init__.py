@@ -1,0 +1,1 @@
+"""The `fundus-edge` command. Each file in `commands/` parses, calls and prints."""

@@ -1,0 +1,1 @@
+"""Runs ONNX graphs. Each back end has a file, and is imported only when used."""

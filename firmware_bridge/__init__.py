@@ -1,0 +1,1 @@
+"""The serial protocol and the status lights. Knows nothing of screening."""
