@@ -1,0 +1,1 @@
+"""Reference firmware. Copy panel.py and main.py to a board that runs MicroPython."""
