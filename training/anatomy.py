@@ -15,6 +15,7 @@ from edge_runtime.screening.pyramid import Pixels
 from edge_runtime.screening.views import Window, render
 from training.augment import another_camera, clipped, jitter, narrower
 from training.data import UNKNOWN, Example, Landmarks
+from training.faults import shade
 from training.loop import cross_entropy, known_mean, predict
 
 VIEW = View(region="field", size=256, enhance=Flatten(blur=0.15, level=96), calibrated=True)
@@ -32,19 +33,27 @@ class AnatomyTask:
     def weight(self, example: Example) -> float:
         if example.row["fovea_x"]:
             return 8 if self._marked_foveas_only else 3
-        return 1 if example.is_full_field else 0.2
+        if not example.is_full_field:
+            return 0.4
+        disc_centred = abs(self._landmarks[example].disc[0] - example.field.x) < 0.3 * example.field.radius
+        return 2.5 if disc_centred else 1.5 if example.source == "hygd" else 0.8
 
     def sample(self, example: Example, rng: Generator) -> tuple[Pixels, ...]:
         landmarks = self._landmarks[example]
         field = _framing(rng, example, landmarks)
         window = jitter(rng, Window.of_field(field), shift=0.03, zoom=0.06, turn=0.3)
-        pixels = render(example.picture(), field, window, VIEW, another_camera(rng, softest=2.0))
+        camera, shaded = another_camera(rng, softest=2.0), rng.random() < 0.2
+        pixels = render(example.picture(), field, window, VIEW, lambda raw: camera(shade(rng, raw) if shaded else raw))
         disc, fovea = window.from_picture(np.array([landmarks.disc, landmarks.fovea]))
         heat = np.stack([_bump(disc), _bump(fovea)])
         for channel, point in enumerate((landmarks.disc, landmarks.fovea)):
             if not math.isnan(point[0]) and field.share_inside(*point, 1.0) == 0:
                 heat[channel] = 0
         size = math.log(landmarks.diameter / (2 * math.sqrt(abs(window.half_width) * window.half_height)))
+        if math.isnan(fovea[0]) and example.row["eye"]:
+            # The stated eye gives the side, which is the hard part where the disc is in the middle.
+            usual = np.array([2.6 if example.row["eye"] == "left" else -2.6, 0.3]) * landmarks.diameter
+            fovea = window.from_picture(landmarks.disc + usual)
         at_disc = np.where(heat[0] > 0.3, np.array([size, *(fovea - disc)])[:, None, None], UNKNOWN)
         return pixels, heat, at_disc[:1], at_disc[1:]
 
@@ -88,6 +97,8 @@ def estimate_landmarks(network: nn.Module, examples: Sequence[Example]) -> dict[
 def _merge(example: Example, estimate: Landmarks | None) -> Landmarks | None:
     """The data set's own marks, with the gaps filled from the estimate."""
     given = example.given_landmarks
+    if estimate and not 1.8 < math.dist(estimate.disc, estimate.fovea) / estimate.diameter < 3.8:
+        estimate = replace(estimate, fovea=(UNKNOWN, UNKNOWN))
     if given is None or estimate is None:
         return given or estimate
     return Landmarks(

@@ -45,12 +45,10 @@ class _LesionPooling(nn.Module):
 
     def __init__(self, outputs: int) -> None:
         super().__init__()
-        self.dropout = nn.Dropout2d(0.1)
         self.local = nn.Conv2d(WIDTHS[-1], outputs, 1)
         self.overall = nn.Linear(WIDTHS[-1], outputs)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.dropout(features)
         evidence = self.local(features).float()
         pooled = torch.logsumexp(evidence.flatten(2), 2) - math.log(evidence.shape[2] * evidence.shape[3])
         return pooled + self.overall(features.mean((2, 3))).float(), evidence

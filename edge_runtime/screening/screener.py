@@ -41,6 +41,8 @@ class Policy:
                 points = ", ".join(finding.operating_points) or "none"
                 raise PolicyError(f"{name} has no operating point '{choice}'; give a number, or one of: {points}")
             thresholds[name] = finding.operating_points[choice] if isinstance(choice, str) else choice
+            if not 0 < thresholds[name] < 1:
+                raise PolicyError(f"the threshold of {name} must lie between 0 and 1, not at {choice}")
         return thresholds
 
 
