@@ -1,0 +1,1 @@
+"""A site's validation study: labels and results in, statistics and reports out."""
