@@ -30,6 +30,7 @@ class Flatten(Spec):
     kind: Literal["flatten"] = "flatten"
     blur: float = Field(0.05, gt=0, le=1)  # the mean's Gaussian sigma, as a share of the view's width
     level: int = Field(128, ge=16, le=240)  # the value that the mean becomes
+    contrast: float | None = Field(None, gt=0, le=32)  # if set, green's mean distance from `level` is brought to this
 
 
 class Clahe(Spec):

@@ -108,6 +108,11 @@ def _flatten(pixels: Pixels, mask: Pixels, settings: Flatten) -> Pixels:
     mean = smoothed(pixels) * (255 / np.maximum(smoothed(mask), 1))[..., None]
     light = cv2.resize(cv2.convertScaleAbs(mean, alpha=keep, beta=_FLATTEN_FLOOR), pixels.shape[1::-1])
     ratio = cv2.divide(cv2.convertScaleAbs(pixels, alpha=keep, beta=_FLATTEN_FLOOR), light, scale=settings.level)
+    if settings.contrast:
+        # Haze and a camera's gamma change contrast. The cap keeps the disc and large lesions out of the measure.
+        distance = np.minimum(np.abs(ratio[::4, ::4, 1].astype(np.int16) - settings.level), 16)
+        gain = settings.contrast / (cv2.mean(distance, np.ascontiguousarray(mask[::4, ::4]))[0] + 1)
+        ratio = cv2.addWeighted(ratio, gain, ratio, 0, settings.level * (1 - gain))
     return cv2.copyTo(ratio, mask, np.full_like(ratio, settings.level))
 
 
