@@ -14,3 +14,8 @@ class Rejected(Exception):
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(reason, detail)
         self.reason, self.detail = reason, detail
+
+    def bare(self) -> "Rejected":
+        """Fit to be kept as a value: a traceback would hold on to the whole file."""
+        self.__cause__ = self.__context__ = None
+        return self.with_traceback(None)

@@ -11,9 +11,13 @@ MAX_PARTS = 100_000  # JPEG segments, PNG chunks, TIFF strips or DICOM elements
 MAX_SCANS = 64  # a progressive JPEG has about ten, and each costs a pass over the picture
 
 
+def too_many(limit: int, things: str) -> Rejected:
+    return Rejected("too_large", f"The file has more than {limit:,} {things}.")
+
+
 def check_limit(count: int, limit: int, things: str) -> None:
     if count > limit:
-        raise Rejected("too_large", f"The file has more than {limit:,} {things}.")
+        raise too_many(limit, things)
 
 
 def check_size(width: int, height: int) -> None:

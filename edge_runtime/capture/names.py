@@ -47,7 +47,8 @@ _EYES: dict[str, Eye] = {
 }
 _FIRST_DIGITAL_YEAR = 1990  # an earlier date is a birth date, or an identifier
 
-_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|tiff?|dcm|dicom|dic|ima)\Z", re.IGNORECASE)
+# Those from bmp on cannot be screened, but a camera that is set to write them must not be ignored in silence.
+_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|tiff?|dcm|dicom|dic|ima|bmp|jp2|webp|heic)\Z", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(r"\.(?=\d*[a-z])[a-z0-9!_~-]{1,12}\Z|~\Z", re.IGNORECASE)
 _COPY_SUFFIX = re.compile(r"( - Copy| copy)?( \(\d+\))?\Z")
 _BESIDE = re.compile(
