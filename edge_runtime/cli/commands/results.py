@@ -1,0 +1,44 @@
+"""`fundus-edge results`."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from edge_runtime.cli.options import JsonOption
+from edge_runtime.cli.state import StateOption, opened_state
+
+PAGE = 30
+
+
+def command(
+    state: StateOption = None,
+    as_json: JsonOption = False,
+    last: Annotated[int | None, typer.Option(min=1, max=10**6, metavar="N", help="Only the latest N.")] = None,
+    visits: Annotated[bool, typer.Option("--visits", help="Visits instead of captures.")] = False,
+) -> None:
+    """Print the stored results, also while the daemon runs.
+
+    The table shows the latest 30. --json prints every record, one a line, oldest first.
+
+    Examples:
+
+    fundus-edge results --state /var/lib/fundus-edge
+
+    fundus-edge results --visits --last 5 --json
+    """
+    from edge_runtime.ledger.ledger import Ledger
+
+    with opened_state(state) as folder:
+        ledger = Ledger(folder, write=False)
+        if as_json:
+            lines = map(json.dumps, ledger.visits.latest(last)) if visits else ledger.captures.lines(last)
+            sys.stdout.writelines(f"{line}\n" for line in lines)
+            return
+        from edge_runtime.cli.stored import print_captures, print_visits
+
+        if visits:
+            print_visits(ledger.visits.latest(last or PAGE))
+        else:
+            print_captures(map(json.loads, ledger.captures.lines(last or PAGE)))

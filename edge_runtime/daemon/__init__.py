@@ -1,0 +1,1 @@
+"""`fundus-edge run`. `service.py` wires it; captures go from `sources` over the `desk` to the `worker` process."""

@@ -1,0 +1,109 @@
+"""The process that decodes and screens. If a file crashes or hangs it, the daemon lives on and starts another."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import cv2
+
+from edge_runtime.bundles.archive import REFERENCE_BUNDLE, BundleError, read_bundle
+from edge_runtime.capture.errors import Rejected
+from edge_runtime.capture.reader import Capture, read_capture, read_file
+from edge_runtime.daemon.logs import start_logging
+from edge_runtime.daemon.messages import Colour, Loaded, Reading, Screened
+from edge_runtime.engines.selection import EngineError, select_engine
+from edge_runtime.ledger.state import StateFolder
+from edge_runtime.pipeline import Camera, Pipeline
+from edge_runtime.record import Record
+from edge_runtime.screening.screener import Policy, Screener
+from edge_runtime.settings.base import SettingsError
+from edge_runtime.settings.model import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Station:
+    """The daemon calls `read` and then, unless it knows the capture, `screen`."""
+
+    def __init__(self, settings: Settings) -> None:
+        state = StateFolder(settings.state)
+        bundle = read_bundle(settings.bundle or REFERENCE_BUNDLE)
+        selection = select_engine(bundle, settings.engine, state.cache)
+        self.loaded = Loaded(bundle.manifest.id, selection.engine, selection.precision, selection.reason)
+        self._settings = settings
+        self._pipeline = Pipeline(Screener(bundle.manifest, selection.runners), selection.engine)
+        self._cameras: dict[str, Camera] = {}
+        for name, camera in settings.cameras.items():
+            policy = Policy(camera.required, camera.thresholds)
+            try:
+                policy.thresholds_for(bundle.manifest)
+            except ValueError as error:
+                raise SettingsError(f"cameras.{name}: {error}") from error
+            self._cameras[name] = Camera(name, policy)
+        self._capture: Capture | None = None
+
+    def read(self, camera: str, name: str, file: bytes | Path) -> Reading:
+        self._capture, pattern = None, self._settings.cameras[camera].pattern
+        if isinstance(file, Path):
+            capture = read_file(file, name, self._pipeline.field_pixels, pattern)
+        else:
+            capture = read_capture(file, name, self._pipeline.field_pixels, pattern)
+        self._capture = capture
+        rejection = capture.content.reason if isinstance(capture.content, Rejected) else None
+        return Reading(capture.identity, capture.digest, rejection, capture.companion)
+
+    def screen(self, camera: str, patient: str | None) -> Screened:
+        assert self._capture
+        capture = replace(self._capture, identity=replace(self._capture.identity, patient=patient))
+        result = self._pipeline.process(capture, self._cameras[camera])
+        return self._screened(camera, result.record)
+
+    def give_up(self, camera: str, name: str, reading: Reading, detail: str) -> Screened:
+        """The record of a file that ended this process's predecessors. The file itself is not touched again."""
+        capture = Capture(name, reading.identity, reading.digest, Rejected("damaged", detail))
+        return self._screened(camera, self._pipeline.failure(capture, self._cameras[camera], detail))
+
+    def colours(self) -> dict[str, Colour]:
+        return {name: Colour("off") for name in self._cameras}
+
+    def _screened(self, camera: str, record: Record) -> Screened:
+        return Screened(
+            record, list(self._cameras[camera].policy.required or self._pipeline.screener.manifest.findings)
+        )
+
+
+def serve(station_for: Callable[[Settings], Station] = Station) -> None:
+    """Answers on the connection that the command line names, until the daemon closes it."""
+    for stop in (signal.SIGINT, signal.SIGTERM):  # these reach the whole group; the photograph in hand is finished
+        signal.signal(stop, signal.SIG_IGN)
+    start_logging()
+    cv2.setNumThreads(1)
+    connection = Connection(int(sys.argv[-1]))
+    with suppress(EOFError, ConnectionError):
+        settings: Settings = connection.recv()
+        try:
+            station = station_for(settings)
+        except (BundleError, EngineError, SettingsError) as error:
+            connection.send(str(error))
+            return
+        connection.send(station.loaded)
+        while True:
+            method, arguments = connection.recv()
+            # Ends a hung process even if its daemon has been killed meanwhile.
+            signal.setitimer(signal.ITIMER_REAL, 2 * settings.timing.screening_seconds)
+            answer = getattr(station, method)(*arguments)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            connection.send(answer)
+
+
+def main(station_for: Callable[[Settings], Station] = Station) -> None:
+    try:
+        serve(station_for)
+    except Exception:
+        log.exception("the worker failed")  # Python's own report could quote a file's name
+        sys.exit(1)
