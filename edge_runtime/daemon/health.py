@@ -73,7 +73,9 @@ def blank_status(settings: Settings, now: float) -> Status:
 
 def device_faults(daemon: "Daemon", desk: Desk) -> list[str]:
     """What stops every camera."""
-    return [desk.problem] if desk.problem else [each.problem for each in daemon.vital_loops if each.problem]
+    if desk.problem and any(each.waiting.depth for room in daemon.rooms.values() for each in room.sources):
+        return [desk.problem]
+    return [each.problem for each in daemon.vital_loops if each.problem]
 
 
 def gather_status(daemon: "Daemon", desk: Desk) -> Status:
@@ -107,13 +109,12 @@ def gather_status(daemon: "Daemon", desk: Desk) -> Status:
 
 
 def _camera(daemon: "Daemon", desk: Desk, name: str, totals: list[tuple[str, str, int]]) -> CameraStatus:
-    room, colour = daemon.rooms[name], desk.colours[name]
+    room = daemon.rooms[name]
     return {
         "problem": room.problem,
         "queue": sum(each.waiting.depth for each in room.sources),
         "light": room.indicator.state.value,
-        "calibration": colour.state,
-        "profile": colour.profile,
+        "calibration": desk.colours[name].summary,
         "outcomes": {outcome: count for camera, outcome, count in totals if camera == name},
         "last": dict(room.last) if room.last else None,
     }

@@ -1,8 +1,11 @@
 """The log, which names no patient and no file."""
 
 import logging
+import sqlite3
 import traceback
 from typing import Any
+
+from edge_runtime.daemon.messages import WorkerError
 
 
 class _Formatter(logging.Formatter):
@@ -13,7 +16,8 @@ class _Formatter(logging.Formatter):
 
 def describe(error: BaseException) -> str:
     """The kind of error, with those of its words that cannot hold a name."""
-    words = error.strerror if isinstance(error, OSError) else error if type(error).__module__ == "sqlite3" else None
+    harmless = isinstance(error, sqlite3.Error | WorkerError)
+    words = error.strerror if isinstance(error, OSError) else str(error).rstrip(".") if harmless else None
     return f"{type(error).__name__}: {words}" if words else type(error).__name__
 
 

@@ -7,6 +7,10 @@ from edge_runtime.capture.identity import Identity
 from edge_runtime.record import Record
 
 
+class WorkerError(Exception):
+    """The bundle, the engine or a camera's policy cannot be loaded, and why."""
+
+
 @dataclass(frozen=True)
 class Loaded:
     bundle: str
@@ -35,6 +39,5 @@ class Screened:
 class Colour:
     """How a camera's colour calibration stands."""
 
-    state: str
-    profile: str | None = None
-    warnings: tuple[str, ...] = ()
+    summary: str
+    warnings: tuple[str, ...]

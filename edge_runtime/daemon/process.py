@@ -2,20 +2,15 @@
 
 import subprocess
 import sys
-from collections.abc import Sequence
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from edge_runtime.daemon.messages import Colour, Loaded, Reading, Screened
+from edge_runtime.daemon.messages import Colour, Loaded, Reading, Screened, WorkerError
 from edge_runtime.settings.model import Settings
 
 WORKER = (sys.executable, "-c", "from edge_runtime.daemon.worker import main; main()")
 LOADING_SECONDS = 1800  # TensorRT builds its engines on the device
-
-
-class WorkerError(Exception):
-    """The bundle, the engine or a camera's policy cannot be loaded, and why."""
 
 
 class WorkerLost(Exception):
@@ -25,8 +20,8 @@ class WorkerLost(Exception):
 class Worker:
     """One bundle on one engine. Only one thread may use it at a time."""
 
-    def __init__(self, settings: Settings, command: Sequence[str] = WORKER) -> None:
-        self.settings, self._command = settings, command
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.loaded: Loaded | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -36,12 +31,12 @@ class Worker:
         return process is not None and process.poll() is None
 
     def start(self) -> Loaded:
-        """Returns once the models are loaded. Raises WorkerError."""
+        """Returns once the models are loaded. Raises WorkerError, also if another thread calls `stop` meanwhile."""
         self.stop()
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [*self._command, str(theirs.fileno())],
+                [*WORKER, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 cwd=Path(__file__).parents[2],  # Python imports from here, so it must not be a camera's folder
                 stdin=subprocess.DEVNULL,

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -13,6 +14,7 @@ from edge_runtime.daemon.desk import TRIES, Desk
 from edge_runtime.daemon.health import ClockWatch, blank_status, device_faults, gather_status
 from edge_runtime.daemon.logs import describe
 from edge_runtime.daemon.loop import Loop
+from edge_runtime.daemon.messages import Loaded
 from edge_runtime.daemon.page import Page
 from edge_runtime.daemon.process import Worker
 from edge_runtime.daemon.room import Room, event_for, lights_of
@@ -35,16 +37,16 @@ from firmware_bridge import Indicator, State
 log = logging.getLogger(__name__)
 
 TICK = 1.0
-SHORTEST_TICK = 0.1
+SHORTEST_TICK = 0.2
 STOPPING = 5.0  # seconds for the photograph and the delivery in hand
 
 
-def run_daemon(settings: Settings, stopping: threading.Event, started: float, worker: Worker | None = None) -> None:
+def run_daemon(settings: Settings, stopping: threading.Event, started: float) -> None:
     """Runs until `stopping` is set. Raises SettingsError, StateError or WorkerError."""
     state = StateFolder(settings.state)
     with state.claim():
         keep_aside_if_damaged(state)
-        Daemon(settings, Ledger.create(state), worker or Worker(settings), stopping).run(started)
+        Daemon(settings, Ledger.create(state), stopping).run(started)
 
 
 class Daemon:
@@ -52,7 +54,6 @@ class Daemon:
         self,
         settings: Settings,
         ledger: Ledger,
-        worker: Worker,
         stopping: threading.Event,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -68,7 +69,7 @@ class Daemon:
         self.page: Page | None = None
         self.receiver: DicomReceiver | None = None
         self.desk: Desk | None = None
-        self._first_worker, self._stopping = worker, stopping
+        self._stopping = stopping
         self._changed = threading.Event()
         self._commands = Commands(ledger, self.rooms, settings.timing, clock)
         self._ticked = time.monotonic()
@@ -84,14 +85,15 @@ class Daemon:
 
     def run(self, started: float) -> None:
         with ExitStack() as parts:
+            self._add_sinks()
             self._publish(self.status)
             for name, camera in self.settings.cameras.items():
                 lights = lights_of(camera, partial(self._commands.on_trigger, name))
                 self.rooms[name] = Room(parts.enter_context(Indicator(lights, self.settings.timing.light_seconds)))
-            self._add_sinks()
-            parts.callback(self._first_worker.stop)
-            loaded = self._first_worker.start()
-            desk = self.desk = Desk(self.ledger, self._first_worker, self, self.clock)
+            worker = Worker(self.settings)
+            if not (loaded := self._load(parts, worker)):
+                return
+            desk = self.desk = Desk(self.ledger, worker, self, self.clock)
             parts.callback(lambda: desk.worker.stop())
             self._add_sources(parts, desk, started)
             self._listen(parts)
@@ -119,6 +121,15 @@ class Daemon:
         self._notify()
         words = ", ".join([event["gradability"], *record["reasons"]])
         log.info("camera %s: capture %s: %s", arrival.camera, record["id"], words)
+
+    def _load(self, parts: ExitStack, worker: Worker) -> Loaded | None:
+        """None if the daemon is told to stop first: building engines can take minutes."""
+        loading = parts.enter_context(ThreadPoolExecutor(1)).submit(worker.start)
+        parts.callback(worker.stop)
+        while not wait([loading], SHORTEST_TICK).done:
+            if self._stopping.is_set():
+                return None
+        return loading.result()
 
     def _notify(self) -> None:
         self._changed.set()
@@ -220,6 +231,8 @@ class Daemon:
     def _tick(self, desk: Desk) -> float:
         is_stopped, is_offline = bool(device_faults(self, desk)), bool(self.mqtt and self.mqtt.problem)
         for room in self.rooms.values():
+            if is_stopped:
+                room.indicator.dismiss()
             between_captures = State.OFFLINE if is_offline else State.READY
             room.indicator.set_condition(State.FAULT if is_stopped or room.problem else between_captures)
         try:

@@ -14,8 +14,7 @@ class CameraStatus(TypedDict):
     problem: str | None
     queue: int
     light: str
-    calibration: str
-    profile: str | None
+    calibration: str  # the profile's name, or how far learning has come
     outcomes: dict[str, int]
     last: dict[str, Any] | None  # the event of the latest capture in the chair
 

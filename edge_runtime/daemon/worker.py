@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -14,11 +13,12 @@ import cv2
 from edge_runtime.bundles.archive import REFERENCE_BUNDLE, BundleError, read_bundle
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.reader import Capture, read_capture, read_file
+from edge_runtime.colour import CameraColour, load_calibration
 from edge_runtime.daemon.logs import start_logging
 from edge_runtime.daemon.messages import Colour, Loaded, Reading, Screened
 from edge_runtime.engines.selection import EngineError, select_engine
 from edge_runtime.ledger.state import StateFolder
-from edge_runtime.pipeline import Camera, Pipeline
+from edge_runtime.pipeline import Camera, Pipeline, Result
 from edge_runtime.record import Record
 from edge_runtime.screening.screener import Policy, Screener
 from edge_runtime.settings.base import SettingsError
@@ -38,14 +38,18 @@ class Station:
         self._settings = settings
         self._pipeline = Pipeline(Screener(bundle.manifest, selection.runners), selection.engine)
         self._cameras: dict[str, Camera] = {}
+        self._colours: dict[str, CameraColour] = {}
         for name, camera in settings.cameras.items():
-            policy = Policy(camera.required, camera.thresholds)
+            policy, choice = Policy(camera.required, camera.thresholds), camera.calibration
             try:
                 policy.thresholds_for(bundle.manifest)
+                profile = load_calibration(choice, bundle.manifest) if isinstance(choice, Path) else None
             except ValueError as error:
                 raise SettingsError(f"cameras.{name}: {error}") from error
-            self._cameras[name] = Camera(name, policy)
+            self._cameras[name] = Camera(name, policy, profile)
+            self._colours[name] = CameraColour(state.calibration / name, automatic=choice == "auto")
         self._capture: Capture | None = None
+        self._unobserved: tuple[str, Capture, Result] | None = None
 
     def read(self, camera: str, name: str, file: bytes | Path) -> Reading:
         self._capture, pattern = None, self._settings.cameras[camera].pattern
@@ -60,7 +64,10 @@ class Station:
     def screen(self, camera: str, patient: str | None) -> Screened:
         assert self._capture
         capture = replace(self._capture, identity=replace(self._capture.identity, patient=patient))
-        result = self._pipeline.process(capture, self._cameras[camera])
+        own = self._cameras[camera]
+        profile = own.calibration or self._colours[camera].calibration(self._pipeline.screener.manifest)
+        result = self._pipeline.process(capture, replace(own, calibration=profile))
+        self._unobserved = (camera, capture, result)
         return self._screened(camera, result.record)
 
     def give_up(self, camera: str, name: str, reading: Reading, detail: str) -> Screened:
@@ -69,7 +76,12 @@ class Station:
         return self._screened(camera, self._pipeline.failure(capture, self._cameras[camera], detail))
 
     def colours(self) -> dict[str, Colour]:
-        return {name: Colour("off") for name in self._cameras}
+        if self._unobserved:
+            camera, capture, result = self._unobserved
+            self._colours[camera].observe(capture, result, self._pipeline.screener.manifest)
+        self._capture = self._unobserved = None
+        fixed = {name: camera.calibration.name for name, camera in self._cameras.items() if camera.calibration}
+        return {name: Colour(fixed.get(name, each.summary), each.warnings) for name, each in self._colours.items()}
 
     def _screened(self, camera: str, record: Record) -> Screened:
         return Screened(
@@ -77,7 +89,7 @@ class Station:
         )
 
 
-def serve(station_for: Callable[[Settings], Station] = Station) -> None:
+def _serve() -> None:
     """Answers on the connection that the command line names, until the daemon closes it."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # these reach the whole group; the photograph in hand is finished
         signal.signal(stop, signal.SIG_IGN)
@@ -87,7 +99,7 @@ def serve(station_for: Callable[[Settings], Station] = Station) -> None:
     with suppress(EOFError, ConnectionError):
         settings: Settings = connection.recv()
         try:
-            station = station_for(settings)
+            station = Station(settings)
         except (BundleError, EngineError, SettingsError) as error:
             connection.send(str(error))
             return
@@ -101,9 +113,9 @@ def serve(station_for: Callable[[Settings], Station] = Station) -> None:
             connection.send(answer)
 
 
-def main(station_for: Callable[[Settings], Station] = Station) -> None:
+def main() -> None:
     try:
-        serve(station_for)
+        _serve()
     except Exception:
         log.exception("the worker failed")  # Python's own report could quote a file's name
         sys.exit(1)

@@ -76,7 +76,7 @@ class Database:
 
 def keep_aside_if_damaged(state: StateFolder) -> None:
     """Moves a damaged ledger into a folder of its own, so that a new one can start. Needs the daemon's lock."""
-    if state.ledger.exists() and not _is_sound(state):
+    if state.ledger.exists() and not is_sound(state):
         aside = state.damaged / uuid.uuid4().hex[:8]
         aside.mkdir(parents=True)
         # The journal goes first: one that stayed behind would be replayed into the new ledger.
@@ -85,8 +85,8 @@ def keep_aside_if_damaged(state: StateFolder) -> None:
     state.suspect.unlink(missing_ok=True)
 
 
-def _is_sound(state: StateFolder) -> bool:
-    thorough = state.suspect.exists() or state.ledger.stat().st_size < CHECKED_AT_START
+def is_sound(state: StateFolder, *, thorough: bool = False) -> bool:
+    thorough = thorough or state.suspect.exists() or state.ledger.stat().st_size < CHECKED_AT_START
     try:
         with closing(sqlite3.connect(f"{state.ledger.absolute().as_uri()}?mode=ro", uri=True)) as connection:
             connection.execute("SELECT count(*) FROM sqlite_master")

@@ -13,6 +13,11 @@ class Stamp(NamedTuple):
     size: int
     modified: int  # nanoseconds
 
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        """Windows can date a file 1601, which does not fit SQLite's integers."""
+        return cls(status.st_size, status.st_mtime_ns if 0 <= status.st_mtime_ns < 2**63 else 0)
+
 
 class KnownFile(NamedTuple):
     stamp: Stamp

@@ -30,7 +30,7 @@ class StateFolder:
         self.damaged = root / "damaged"
         self.originals = root / "originals"
         self.inbox = root / "inbox"  # what came by DICOM and has no result yet
-        self.profiles = root / "profiles"
+        self.calibration = root / "calibration"
         self.cache = root / "cache"
         self.status = root / "status.json"
         self.scratch = root / "scratch"

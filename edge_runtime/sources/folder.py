@@ -22,6 +22,7 @@ from edge_runtime.sources.waiting import Candidate, Waiting
 log = logging.getLogger(__name__)
 
 SETTLE = 1.0  # seconds without change, for formats that cannot show by themselves that they are whole
+AFTER_AN_ERROR = 3.0
 SELF_CHECKING = (b"\xff\xd8", b"\x89PNG")
 FILE_CLOCK_LAG = 0.01  # the kernel stamps files from a coarser clock
 
@@ -115,7 +116,7 @@ class FolderSource:
         if candidate is None:
             due = self.waiting.next_retry()
             return 60 if due is None else max(due - time.monotonic(), 0.001)
-        pause: float | None = 1.0  # should anything raise, the file keeps its place
+        pause: float | None = AFTER_AN_ERROR  # should anything raise, the file keeps its place
         try:
             pause = self._offer(candidate)
         finally:
@@ -192,6 +193,6 @@ def _read(path: Path) -> tuple[Stamp, bytes | None] | None:
             return None
         with open(descriptor, "rb", closefd=False) as file:
             data = file.read(status.st_size) if status.st_size <= MAX_FILE_BYTES else None
-        return Stamp(status.st_size, status.st_mtime_ns), data
+        return Stamp.of(status), data
     finally:
         os.close(descriptor)

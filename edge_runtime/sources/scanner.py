@@ -22,16 +22,23 @@ UNMOUNTED = "The share is not mounted. Check the network and the camera's PC; sc
 
 
 class Found(NamedTuple):
-    modified: int
-    size: int
     changed: float
     name: str
+    stamp: Stamp
     backlog: bool
 
 
 def mount_point(path: Path) -> Path:
     path = path.resolve()
     return next(each for each in (path, *path.parents) if os.path.ismount(each))
+
+
+def is_unmounted(folder: Path, share: bool, first: FirstStart | None) -> bool:
+    """A lost share leaves an empty mount point behind, which is not the same as an empty share. Raises OSError."""
+    with os.scandir(folder) as entries:
+        is_empty = next(entries, None) is None
+    has_left = first is not None and not os.path.ismount(first.mount)
+    return (has_left or mount_point(folder) == Path("/")) if share else (has_left and is_empty)
 
 
 def is_own_subfolder(name: str) -> bool:
@@ -97,7 +104,7 @@ class Scanner:
         status = self._folder.stat()
         identity = (status.st_dev, status.st_ino)
         returned = identity != self.identity
-        if returned and self._is_unmounted():
+        if returned and is_unmounted(self._folder, self._share, self._files.first_start(self._folder)):
             self._lose(UNMOUNTED)
             return
         if returned or time.monotonic() >= self._everything_due:
@@ -111,14 +118,6 @@ class Scanner:
             found = self._list([each for each in list(self._settled) if self._has_changed(each)], everything=False)
         self._queue(self._mark_backlog(found) if returned else found, returned)
         self._problem, self.identity = None, identity
-
-    def _is_unmounted(self) -> bool:
-        """A lost share leaves an empty mount point behind, which is not the same as an empty share."""
-        if self._share and mount_point(self._folder) == Path("/"):
-            return True
-        first = self._files.first_start(self._folder)
-        with os.scandir(self._folder) as entries:
-            return bool(first and not os.path.ismount(first.mount) and next(entries, None) is None)
 
     def _has_changed(self, subfolder: str) -> bool:
         try:
@@ -163,11 +162,10 @@ class Scanner:
                         status = entry.stat()
                     except OSError:  # gone since it was listed, or a link to nothing
                         continue
-                    same = row is not None and row[:2] == (status.st_size, status.st_mtime_ns)
+                    stamp = Stamp.of(status)
+                    same = row is not None and row[:2] == stamp
                     if stat.S_ISREG(status.st_mode) and not (same and row and row[2]):
-                        found.append(
-                            Found(status.st_mtime_ns, status.st_size, status.st_ctime, prefix + entry.name, same)
-                        )
+                        found.append(Found(status.st_ctime, prefix + entry.name, stamp, backlog=same))
         if not is_empty:  # a share can look empty for a while
             self._files.forget(prefix + name for name in known)
         return children
@@ -178,12 +176,12 @@ class Scanner:
         if self._started is None or (first and first.mount == mount):
             return found
         started, now = first.started if first else self._started, self._clock()
-        old = {each.name: Stamp(each.size, each.modified) for each in found if not started <= each.changed <= now}
+        old = {each.name: each.stamp for each in found if not started <= each.changed <= now}
         self._files.set_first_start(self._folder, FirstStart(started, mount), old)
         return [each._replace(backlog=each.name in old) for each in found]
 
     def _queue(self, found: list[Found], returned: bool) -> None:
-        found.sort()
+        found.sort(key=lambda each: (each.stamp.modified, each.name))
         now = self._clock()
         for each in found:
             if not each.backlog:

@@ -24,7 +24,7 @@ def command(
     """
     started = time.time()
     from edge_runtime.daemon.logs import start_logging
-    from edge_runtime.daemon.process import WorkerError
+    from edge_runtime.daemon.messages import WorkerError
     from edge_runtime.daemon.service import run_daemon
     from edge_runtime.settings.base import SettingsError
     from edge_runtime.settings.load import load_settings
