@@ -35,7 +35,7 @@ class NoHeader(TableError):
 
 @dataclass(frozen=True)
 class Limits:
-    file_bytes: int = 100 * 2**20
+    file_bytes: int = 64 * 2**20
     unpacked_bytes: int = 400 * 2**20  # of an xlsx file, which is a zip archive
     rows: int = 500_000
     columns: int = 2_000
@@ -89,7 +89,7 @@ def _read_text(text: str, is_header: HeaderTest, limits: Limits) -> Table:
     for separator in SEPARATORS:
         # Not strict: a title may hold anything, and so may a line that is split at the wrong separator.
         with suppress(TableError):
-            if header := _find_header(_text_rows(text, separator, strict=False), is_header, limits):
+            if header := _find_header(_text_rows(text[: 2**20], separator, strict=False), is_header, limits):
                 found.append((header, separator))
     if not found:
         raise NoHeader(f"no header in the first {limits.title_rows} rows")

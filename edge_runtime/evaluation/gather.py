@@ -1,10 +1,11 @@
 """Gathers a study from files: by screening the photographs, or from stored results."""
 
+import gc
 import json
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,7 +19,7 @@ from edge_runtime.evaluation.labels import Labels, Scale, read_labels
 from edge_runtime.evaluation.page import Thumbnail
 from edge_runtime.evaluation.photographs import Photographs, overlay_thumbnail, plain_thumbnail
 from edge_runtime.evaluation.results import Screened, from_record, read_results
-from edge_runtime.evaluation.study import Study, join_results, scales_of
+from edge_runtime.evaluation.study import Study, check_usual_scale, join_results, scales_of
 from edge_runtime.pipeline import Camera, Pipeline
 from edge_runtime.screening.screener import Policy
 
@@ -27,6 +28,16 @@ def open_private(path: Path) -> TextIO:
     """For writing what names patients: a new file is readable by its owner only."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     return os.fdopen(descriptor, "w", encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, and looking for cycles would double its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @dataclass(frozen=True)
@@ -55,12 +66,15 @@ class Gatherer:
         numbered = {labels.rows[row].number: path for row, path in paths.items()}
         return study, lambda number: overlay_thumbnail(pipeline, camera, numbered[number])
 
+    @_without_collector()
     def from_results(self, path: Path) -> tuple[Study, Thumbnail]:
         known = read_bundle(self.bundle or REFERENCE_BUNDLE).manifest
         results = read_results(path, known.id if self.bundle else None)
         manifest = known if known.id == results[0].bundle else None
         labels = self._read_labels(scales_of(manifest, results) or scales_of(known))
         study = replace(join_results(labels, results, ignore_folders=self.ignore_folders), manifest=manifest)
+        if manifest is None:
+            check_usual_scale(study)
         names = {labels.rows[row].number: labels.rows[row].file for row in study.results}
 
         def thumbnail(number: int) -> bytes | None:

@@ -20,6 +20,8 @@ PROBLEMS = {
     "conflicting_rows": "several rows fit this photograph, and they differ",
 }
 
+MAX_DEPTH = 32  # of a path; the folders above it are not compared
+
 Parts = tuple[str, ...]
 
 
@@ -29,13 +31,13 @@ class Join:
     problems: dict[int, str]  # the index of every other row, and a key of PROBLEMS
 
 
-def path_parts(name: str) -> Parts:
+def _parts(name: str) -> Parts:
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    return tuple(part for part in parts if part not in ("", ".", "..")) or ("",)
+    return tuple(part for part in parts if part not in ("", ".", ".."))[-MAX_DEPTH:] or ("",)
 
 
 def _folded(name: str) -> Parts:
-    return path_parts(name.casefold())
+    return _parts(name.casefold())
 
 
 class FileIndex:
@@ -60,9 +62,9 @@ class FileIndex:
         found = self._whole.get(parts) or self._endings.get(parts)
         found = found or next(filter(None, (shorter.get(parts[start:]) for start in range(1, len(parts)))), [])
         if 1 < len(found) <= 16:  # names that differ only in letter case
-            exact = path_parts(name)
+            exact = _parts(name)
             if len({_folded(self._names[index]) for index in found}) == 1:
-                return [index for index in found if path_parts(self._names[index])[-len(exact) :] == exact] or found
+                return [index for index in found if _parts(self._names[index])[-len(exact) :] == exact] or found
         return found
 
 

@@ -1,6 +1,7 @@
 """Reads a clinic's table of labels."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,11 @@ from edge_runtime.evaluation.columns import FindingColumns, LabelColumn, file_ke
 from edge_runtime.evaluation.errors import StudyError
 from edge_runtime.evaluation.statistics import Floats
 from edge_runtime.record import Eye
-from edge_runtime.tables import NoHeader, Table, TableError, read_table_file
+from edge_runtime.tables import NoHeader, Row, Table, TableError, read_table_file
 
 BLANK = {"", "-", "--", "?", ".", "/", "na", "n/a", "#n/a", "nan", "null", "unknown", "missing", "\N{EM DASH}"}
 NO_LABEL = BLANK | {"u", "ungradable", "ungradeable", "not gradable", "unassessable"}
+NO_FILE = BLANK | {"total", "total:", "totals", "grand total", "sum"}
 YES = {"yes", "y", "true", "t", "positive", "pos", "+", "present", "refer", "referable"}
 NO = {"no", "n", "false", "f", "negative", "neg", "absent", "normal", "none", "non-referable", "not referable"}
 # The international clinical scale of retinopathy.
@@ -74,6 +76,7 @@ def read_labels(
         if not table.rows:
             raise StudyError("the table has a header but no rows")
         columns = read_columns(table.header, findings, chosen or {})
+        table = _without_footers(table, columns.identity["file"])
         labels = {name: _finding(table, each, name, findings[name]) for name, each in columns.findings.items()}
         return Labels(_rows(table, columns.identity), labels, columns.unused)
     except NoHeader as error:
@@ -85,6 +88,17 @@ def read_labels(
         raise StudyError(f"{path}: {error}") from error
 
 
+def _without_footers(table: Table, file: int) -> Table:
+    """Rows of totals and notes name no photograph. They stay, to be listed, but their cells are not labels."""
+    blank = ("",) * len(table.header)
+    rows = (Row(row.number, blank) if row.cells[file].casefold() in NO_FILE else row for row in table.rows)
+    return Table(table.header, tuple(rows))
+
+
+def _word(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+
+
 def _rows(table: Table, identity: Mapping[str, int]) -> tuple[LabelRow, ...]:
     def column(role: str) -> list[str | None]:
         cells = (row.cells[identity[role]] if role in identity else "" for row in table.rows)
@@ -94,13 +108,14 @@ def _rows(table: Table, identity: Mapping[str, int]) -> tuple[LabelRow, ...]:
     for row, file, patient, eye, camera in zip(
         table.rows, *map(column, ("file", "patient", "eye", "camera")), strict=True
     ):
-        side = EYES.get(eye.casefold().replace(".", "")) if eye else None
+        side = EYES.get(_word(eye).replace(".", "")) if eye else None
         if eye and not side:
             raise StudyError(f"row {row.number}: '{eye}' is not an eye; write OD or OS, R or L, or right or left")
         if patient and re.fullmatch(r"\d[.,]\d+E\+\d+", patient):
             raise StudyError(
                 f"row {row.number}: a spreadsheet has rounded the patient to '{patient}'; format the column as text"
             )
+        patient = patient and re.sub(r"^(\d+)\.0$", r"\1", patient)  # as a data frame with gaps writes numbers
         rows.append(LabelRow(row.number, file or "", patient, side, camera))
     return tuple(rows)
 
@@ -129,7 +144,7 @@ def _column(
         number = table.rows[cells.index(cell)].number
         return StudyError(f"row {number}, column '{table.header[column.index]}': '{cell}' {why}")
 
-    words = {cell: " ".join(cell.casefold().split()) for cell in dict.fromkeys(cells)}
+    words = {cell: _word(cell) for cell in dict.fromkeys(cells)}
     values: dict[str, int] = {}
     for cell, word in words.items():
         value = 1 if word in (*YES, name) else 0 if word in (*NO, f"no {name}") else _grade(word, scale)

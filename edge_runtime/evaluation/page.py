@@ -53,7 +53,7 @@ def _plots(finding: Report, report: Report) -> Iterator[Plot]:
     for title, section in summary.levels(finding).items():
         curves = _curves({report["bundle"]: section})
         if curves and (test := section["comparison"]) and test["other_roc"]:
-            label = f"{report['other_bundle']}, AUC {summary.number(test['other_auc'])}"
+            label = f"Other: {report['other_bundle']}, AUC {summary.number(test['other_auc'])}"
             curves.append(Curve(label, test["other_roc"], None))
         graders = {name: point for name, each in section["graders"].items() if (point := _point(each))}
         if curves:

@@ -76,7 +76,8 @@ def _measure(counts: NDArray[Any]) -> Floats:
     allowed = (alarms <= np.floor((1 - FIXED_SPECIFICITY) * negatives + _ROUNDING).astype(counts.dtype)).sum(axis=0)
     found = np.where(allowed > 0, caught[allowed - 1, np.arange(len(allowed))], 0)
     usable = (positives > 0) & (negatives > 0)
-    return np.array([area[usable] / negatives[usable], found[usable]]) / positives[usable]
+    rates: Floats = np.array([area[usable] / negatives[usable], found[usable]]) / positives[usable]
+    return rates
 
 
 def roc_curve(truth: Flags, scores: Floats) -> list[list[float]]:

@@ -34,23 +34,28 @@ class Study:
 
 def scales_of(manifest: Manifest | None, results: Sequence[Screened] = ()) -> dict[str, Scale | None]:
     """The findings that can be labelled, and the grades of those that have any."""
-    seen = {name for result in results for name in result.findings}
-    if manifest and seen <= manifest.findings.keys():
+    seen = dict.fromkeys(name for result in results for name in result.findings)
+    if manifest and seen.keys() <= manifest.findings.keys():
         return {
             name: Scale(len(each.grades), each.referable_grade) if each.grades else _usual_scale(name)
             for name, each in manifest.findings.items()
         }
-    scales = {name: _usual_scale(name) for name in sorted(seen)}
-    for result in results:
-        for name, opinion in result.findings.items():
-            if opinion.grade is not None:
-                scale = scales[name] = scales[name] or Scale()
-                if opinion.grade >= scale.grades or (opinion.grade >= scale.referable) != opinion.positive:
-                    raise StudyError(
-                        f"{result.bundle} does not grade {name} from 0 to {scale.grades - 1}, referable from "
-                        f"{scale.referable}; give its file with --bundle"
-                    )
-    return scales
+    graded = {name for result in results for name, each in result.findings.items() if each.grade is not None}
+    return {name: Scale() if name in graded else _usual_scale(name) for name in seen}
+
+
+def check_usual_scale(study: Study) -> None:
+    """Without the bundle, labelled grades were read on the usual scale. The results must not belie it."""
+    scale = Scale()
+    for name in (name for name, labels in study.labels.findings.items() if labels.grades is not None):
+        for result in study.results.values():
+            if (opinion := result.findings.get(name)) is None or opinion.grade is None:
+                continue
+            if opinion.grade >= scale.grades or (opinion.grade >= scale.referable) != opinion.positive:
+                raise StudyError(
+                    f"{result.bundle} does not grade {name} from 0 to {scale.grades - 1}, referable from "
+                    f"{scale.referable}; give its file with --bundle"
+                )
 
 
 def _usual_scale(finding: str) -> Scale | None:

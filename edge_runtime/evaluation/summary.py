@@ -103,9 +103,9 @@ def levels(finding: Report) -> dict[str, Report]:
 
 
 def finding_grids(finding: Report, report: Report) -> Iterator[Grid]:
-    yield _side_by_side("Gradable cases", levels(finding))
+    yield _side_by_side("Gradable cases first, then the ungradable", levels(finding))
     if cameras := finding["by_camera"]:
-        header = ["", "Gradable", "Retake", "Sensitivity", "Specificity", "AUC", "End points"]
+        header = ["", "Count", "Retake", "Sensitivity", "Specificity", "AUC", "Result"]
         rows = [
             [
                 name,
@@ -117,7 +117,7 @@ def finding_grids(finding: Report, report: Report) -> Iterator[Grid]:
             for name, each in cameras.items()
             if each["count"] or each["ungradable"]
         ]
-        yield Grid("Photographs by camera", header, rows)
+        yield Grid("Gradable photographs by camera", header, rows)
     if members := finding["members"]:
         named = {f"{name} at {each['threshold']:g}": each for name, each in members.items()} | {"Combined": finding}
         rows = [
@@ -145,13 +145,13 @@ def finding_grids(finding: Report, report: Report) -> Iterator[Grid]:
             ]
             for name, test in ((name, each["comparison"]) for name, each in levels(finding).items())
         ]
-        header = ["", "Cases", report["bundle"], report["other_bundle"], "Difference", "p"]
+        header = ["", "Cases", report["bundle"], f"Other: {report['other_bundle']}", "Difference", "p"]
         yield Grid("AUC against the other bundle (DeLong), on cases that both can grade", header, rows)
 
 
 def _side_by_side(title: str, sections: dict[str, Report]) -> Grid:
     columns = [_column(each) for each in sections.values()]
-    names = max(columns, key=len)
+    names = dict.fromkeys(name for each in columns for name in each)
     return Grid(title, ["", *sections], [[name, *(each.get(name, NOTHING) for each in columns)] for name in names])
 
 
@@ -162,7 +162,7 @@ def _column(section: Report) -> dict[str, str]:
         "Sensitivity": interval(section["sensitivity"]),
         "Specificity": interval(section["specificity"]),
         "AUC": interval(section["auc"]),
-        "Sens. at 95% spec.": interval(section["sensitivity_at_95_specificity"]),
+        "Sens at 95% spec": interval(section["sensitivity_at_95_specificity"]),
         "Accuracy": interval(section["accuracy"]),
         "Precision": interval(section["precision"]),
         "F1": number(section["f1"]),
@@ -171,10 +171,10 @@ def _column(section: Report) -> dict[str, str]:
         cells["Weighted kappa"] = interval(section["grades"]["weighted_kappa"])
     cells["Ungradable"] = f"{section['ungradable']:,}"
     cells["Retake rate"] = interval(section["retake_rate"])
-    cells |= {f"  referred: {rate[:4]}.": interval(section["ungradable_as_referral"][rate]) for rate in RATES}
+    cells |= {f"If referred: {rate[:4]}": interval(section["ungradable_as_referral"][rate]) for rate in RATES}
     if ungated := section["ignoring_quality"]:
-        cells |= {f"  scored: {rate[:4]}.": interval(ungated[rate]) for rate in RATES}
-        cells["  scored: AUC"] = interval(ungated["auc"])
+        cells |= {f"If scored: {rate[:4]}": interval(ungated[rate]) for rate in RATES}
+        cells["If scored: AUC"] = interval(ungated["auc"])
     return cells
 
 
@@ -205,7 +205,7 @@ def grade_grid(finding: Report) -> Grid | None:
 
 
 def settings(report: Report) -> list[str]:
-    """For each rate that was asked for, a TOML table to paste into the settings file."""
+    """For each rate that was asked for, lines to paste into a camera's table of the settings file."""
     tables = []
     for rate in RATES:
         lines = []
@@ -216,8 +216,10 @@ def settings(report: Report) -> list[str]:
                 lines.append(f"# {name}: these cases give no threshold for a {rate} of {found['wanted']:g}")
             else:
                 rates = ", ".join(f"{each} {interval(found[each])}" for each in RATES)
-                lines.append(f"{name} = {found['threshold']}  # {rates}")
+                lines.append(f"thresholds.{name} = {found['threshold']}  # {rates}")
         if lines:
             head = f"# For the wanted {rate}, by {report['level']}. Chosen on these cases: confirm on others."
-            tables.append("\n".join([head, "[thresholds]", *lines]))
+            tables.append(
+                "\n".join([head, "# Paste under each camera's [cameras.NAME] heading in the settings file.", *lines])
+            )
     return tables

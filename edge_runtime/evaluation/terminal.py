@@ -23,15 +23,18 @@ def print_report(report: Report) -> None:
     if not console.is_terminal:
         console.width = PIPED_WIDTH
 
+    def text(words: str, style: str = "") -> Text:
+        return Text(printable(words).encode(console.encoding, "replace").decode(console.encoding), style)
+
     def say(line: str = "", style: str = "") -> None:
-        console.print(Text(printable(line), style), soft_wrap=True)
+        console.print(text(line, style), soft_wrap=True)
 
     def show(grid: summary.Grid) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for heading in grid.header:
-            table.add_column(Text(printable(heading)), overflow="fold")
+            table.add_column(text(heading), overflow="fold")
         for row in grid.rows:
-            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+            table.add_row(*(text(cell, _STYLES.get(cell, "")) for cell in row))
         say()
         say(grid.title, "bold")
         console.print(table)
