@@ -8,9 +8,9 @@ import numpy as np
 
 from calibration.tones import Array, Tones, logarithm
 
-MAX_GAMMA = 2.0  # and its inverse
-MAX_GAIN = 4.0  # likewise, at the channel's usual level
-MAX_SHADOW_GAIN = 6.0  # a low gamma is steep near black, where there is only noise
+MAX_GAMMA = 3.0  # and its inverse
+MAX_GAIN = 8.0  # likewise, at the channel's usual level
+MAX_SHADOW_GAIN = 12.0  # a low gamma is steep near black, where there is only noise
 SHOULDER = 232.0
 _CLIPPED_BELOW, _CLIPPED_ABOVE = 2.0, 248.0
 _MIN_SPREAD = 0.1  # of the logarithms; with less there is no telling the gamma
@@ -36,19 +36,20 @@ def fit_table(camera: Tones, reference: Tones) -> Array:
     return np.rint(np.column_stack(curves)).astype(np.uint8)[:, None]
 
 
-def unclipped(levels: Array) -> Array:
-    return np.asarray((levels > _CLIPPED_BELOW) & (levels < _CLIPPED_ABOVE))
+def _telling(levels: Array) -> Array:
+    """The tones that are not lost in black or white. The first white one counts: it keeps room for the disc."""
+    return np.asarray((levels > _CLIPPED_BELOW) & np.insert(levels[:-1] < _CLIPPED_ABOVE, 0, True))
 
 
 def is_measurable(levels: Array) -> bool:
     """Whether enough of one channel's tones lie between black and white."""
-    usable = levels[unclipped(levels)]
+    usable = levels[_telling(levels)]
     return len(usable) >= 3 and float(np.ptp(logarithm(usable))) >= _MIN_SPREAD
 
 
 def _curve(own: Array, wanted: Array) -> Array:
     """Gain and gamma only. A freer curve would also reshape whatever is common among a clinic's patients."""
-    usable = unclipped(own) & unclipped(wanted)
+    usable = _telling(own) & _telling(wanted)
     if not is_measurable(own[usable]):
         return _LEVELS  # some cameras record next to no blue
     x, y = logarithm(own[usable]), logarithm(wanted[usable])

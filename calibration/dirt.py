@@ -9,9 +9,12 @@ MEMORY = 0.96  # the share of the evidence that outlasts each patient, so a clea
 MIN_EVIDENCE = 12.0  # what 17 patients in a row give
 FULL_VOTE = 0.03  # a place this much darker or lighter than its surround counts fully
 MIN_AGREEMENT = 0.75
+MIN_STANDING_AGREEMENT = 0.65  # once warned of, so that the warning does not come and go
 MIN_AREA = 5  # pixels
 _SPOT_SIGMA, _SURROUND_SIGMA = 1.0, 5.0
-_RIM = np.ones((13, 13), np.uint8)
+_MIN_SURROUND = 0.85  # against a surround on one side only, vignetting looks like a mark
+_REFLEX = (THUMBNAIL_PIXELS / 2, THUMBNAIL_PIXELS / 2, 6.0)
+_RIM = np.ones((9, 9), np.uint8)
 _LOGARITHM = logarithm(np.arange(256) + 8.0).astype(np.float32)  # the 8 keeps noise in shadows small
 _ROWS, _COLUMNS = ("top", "middle", "bottom"), ("left", "centre", "right")
 
@@ -23,21 +26,25 @@ def no_evidence() -> Array:
 
 def with_patient(evidence: Array, thumbnail: Thumbnail) -> Array:
     inside = cv2.erode(thumbnail.field, _RIM, borderValue=(0,))
-    for x, y, radius in thumbnail.landmarks:  # fixation puts these in the same place for everyone
+    # Fixation puts disc and fovea in the same place for everyone, and a clean objective has its reflex too.
+    for x, y, radius in (*thumbnail.landmarks, _REFLEX):
         cv2.circle(inside, (round(x), round(y)), round(radius), (0,), cv2.FILLED)
-    counted = (inside > 0).astype(np.float32)
-    green = cv2.LUT(cv2.extractChannel(thumbnail.pixels, 1), _LOGARITHM) * counted
+    seen = (inside > 0).astype(np.float32)
+    green = cv2.LUT(cv2.extractChannel(thumbnail.pixels, 1), _LOGARITHM) * seen
+    spot, spot_seen, surround, surround_seen = (
+        cv2.GaussianBlur(each, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
+        for sigma in (_SPOT_SIGMA, _SURROUND_SIGMA)
+        for each in (green, seen)
+    )
+    contrast = spot / (spot_seen + 1e-6) - surround / (surround_seen + 1e-6)
+    counted = seen * (surround_seen > _MIN_SURROUND)
+    return np.asarray(evidence * MEMORY + np.stack([np.clip(contrast / FULL_VOTE, -1, 1) * counted, counted]))
 
-    def around(sigma: float) -> Array:
-        return np.asarray(cv2.GaussianBlur(green, (0, 0), sigma) / (cv2.GaussianBlur(counted, (0, 0), sigma) + 1e-6))
 
-    votes = np.clip((around(_SPOT_SIGMA) - around(_SURROUND_SIGMA)) / FULL_VOTE, -1, 1)
-    return np.asarray(evidence * MEMORY + np.stack([votes * counted, counted]))
-
-
-def dirt_warning(evidence: Array) -> str | None:
+def dirt_warning(evidence: Array, *, standing: bool) -> str | None:
     votes, count = evidence
-    marked = (count >= MIN_EVIDENCE) & (np.abs(votes) >= MIN_AGREEMENT * count)
+    agreement = MIN_STANDING_AGREEMENT if standing else MIN_AGREEMENT
+    marked = (count >= MIN_EVIDENCE) & (np.abs(votes) >= agreement * count)
     if not marked.any():
         return None
     _, _, stats, centres = cv2.connectedComponentsWithStats(marked.astype(np.uint8))

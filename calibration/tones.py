@@ -47,8 +47,9 @@ def measure(thumbnail: Thumbnail) -> Tones:
 
 
 def typical(many: Sequence[Tones] | Array) -> Tones:
-    """The median, so that an unusual eye, whether diseased, pale or dark, has no pull."""
-    return np.asarray(np.median(many, axis=0))
+    """The mean of the middle half: steadier than a median, and an unusually diseased, pale or dark eye has no pull."""
+    ranked, quarter = np.sort(many, axis=0), len(many) // 4
+    return np.asarray(ranked[quarter : len(ranked) - quarter].mean(axis=0))
 
 
 def logarithm(levels: Array) -> Array:

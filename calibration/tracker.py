@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +61,15 @@ class Tracker:
     def __init__(self, folder: Path) -> None:
         self._profile_path, self._history_path = folder / "profile.json", folder / "history.npz"
         self.profile: Profile | None = None  # set once it has passed its check, and never changed after
+        self.warnings: tuple[str, ...] = ()
         self._history = _History()
+        self._dirt: str | None = None
         self._refusal: str | None = None  # a file that must be left as it is
         try:
             self._load()
         except (CalibrationError, OSError) as error:
             self._refusal = f"Colour calibration has stopped learning: {error}."
-        self.warnings = self._warnings(self._refusal)
+        self._review(self._refusal)
 
     @property
     def patients(self) -> int:
@@ -81,7 +83,7 @@ class Tracker:
         if len(tones) > FIRST_PATIENTS + RECENT_PATIENTS:
             tones = np.delete(tones, FIRST_PATIENTS, axis=0)
         marks = dirt.with_patient(self._history.marks, thumbnail)
-        self._history = replace(self._history, patients=self.patients + 1, tones=tones, marks=marks)
+        self._history = _History(self.patients + 1, tones, marks)
         trouble = None
         try:
             self._history_path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,7 +93,7 @@ class Tracker:
             write_atomically(self._history_path, self._history.to_bytes())
         except OSError as error:
             trouble = f"Colour calibration cannot be saved in {self._history_path.parent}: {error.strerror}."
-        self.warnings = self._warnings(trouble)
+        self._review(trouble)
 
     def _proven(self, reference: Tones) -> Profile | None:
         """The profile of twenty patients, if it brings the ten after them nearer the reference."""
@@ -105,10 +107,11 @@ class Tracker:
         before, after = difference(later, reference), difference(profile.towards(reference).of_tones(later), reference)
         return profile if after <= min(MAX_REMAINING * before, before - MIN_IMPROVEMENT) else None
 
-    def _warnings(self, trouble: str | None) -> tuple[str, ...]:
+    def _review(self, trouble: str | None) -> None:
         tones = self._history.tones
         drift = drift_warning(tones[:FIRST_PATIENTS], tones[FIRST_PATIENTS:])
-        return tuple(filter(None, (trouble, drift, dirt.dirt_warning(self._history.marks))))
+        self._dirt = dirt.dirt_warning(self._history.marks, standing=self._dirt is not None)
+        self.warnings = tuple(filter(None, (trouble, drift, self._dirt)))
 
     def _load(self) -> None:
         if self._profile_path.exists():

@@ -45,7 +45,7 @@ _LANDMARK_RADII = (1.0, 0.6)  # of disc and fovea, in disc diameters
 def colour_reference(photographs: Iterable[Pixels]) -> dict[str, tuple[float, ...]]:
     """A manifest's `colour_reference`, from whole-field uint8 RGB photographs like those its models learnt from."""
     pictures = map(Pyramid, photographs)
-    tones = [measure(_thumbnail(picture, find_field(picture))) for picture in pictures]
+    tones = [measure(field_thumbnail(picture, find_field(picture))) for picture in pictures]
     if not tones:
         raise CalibrationError("a colour reference needs at least one photograph")
     return to_table(typical(tones))
@@ -81,10 +81,12 @@ def thumbnail_of(photograph: Photograph, screening: Screening) -> Thumbnail:
     centres = Window.of_field(field).from_picture(centres) * THUMBNAIL_PIXELS
     diameter = anatomy.diameter / (2 * field.radius) * THUMBNAIL_PIXELS
     landmarks = [(x, y, share * diameter) for (x, y), share in zip(centres.tolist(), _LANDMARK_RADII, strict=True)]
-    return _thumbnail(Pyramid(photograph.pixels), field, tuple(landmarks))
+    return field_thumbnail(Pyramid(photograph.pixels), field, tuple(landmarks))
 
 
-def _thumbnail(picture: Pyramid, field: Field, landmarks: tuple[tuple[float, float, float], ...] = ()) -> Thumbnail:
+def field_thumbnail(
+    picture: Pyramid, field: Field, landmarks: tuple[tuple[float, float, float], ...] = ()
+) -> Thumbnail:
     window = Window.of_field(field)
     return Thumbnail(warp(picture, window, THUMBNAIL_PIXELS), field_mask(field, window, THUMBNAIL_PIXELS), landmarks)
 
@@ -143,7 +145,7 @@ class CameraColour:
         return self.warnings
 
     def _is_new(self, patient: str | None, digest: str) -> bool:
-        picture, person = hash(digest), hash(patient or digest)
+        picture, person = hash(("picture", digest)), hash(patient or digest)
         if picture in self._seen or person in self._seen:
             return False
         self._seen.extend((picture, person))
