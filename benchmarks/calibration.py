@@ -63,7 +63,8 @@ class Bench:
         return content.pixels
 
     def screen(self, pixels: Pixels, correction: Correction | None = None) -> Screening:
-        return self.pipeline.screener.screen(pixels, Policy(ignore_quality=True), correction and correction.apply)
+        recolour = correction.apply if correction else None
+        return self.pipeline.screener.screen(pixels, Policy(ignore_quality=True), recolour)
 
     def patients(self, rows: list[Row], change: Callable[[Pixels], Pixels] = np.asarray) -> Iterator[Thumbnail]:
         """The first gradable photograph of each patient, as the daemon takes them."""

@@ -33,7 +33,7 @@ class Correction:
 
 def fit_table(camera: Tones, reference: Tones) -> Array:
     curves = [_curve(own, wanted) for own, wanted in zip(camera.T, reference.T, strict=True)]
-    return np.rint(np.column_stack(curves)).astype(np.uint8)[:, None]
+    return np.asarray(np.rint(np.column_stack(curves)), np.uint8)[:, None]
 
 
 def _telling(levels: Array) -> Array:

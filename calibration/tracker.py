@@ -99,6 +99,8 @@ class Tracker:
         """The profile of twenty patients, if it brings the ten after them nearer the reference."""
         if self.patients < FIRST_PATIENTS or self.patients % SHADOW_PATIENTS:
             return None
+        if difference(typical(self._history.tones), reference) < MIN_IMPROVEMENT:
+            return None  # nothing to correct, and with tries enough some profile would pass by luck
         try:
             profile = Profile.of(self._history.tones[-FIRST_PATIENTS:-SHADOW_PATIENTS])
         except CalibrationError:
