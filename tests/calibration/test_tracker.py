@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from calibration import Tracker
+from calibration import Tracker, measure, typical
 from tests.support.eyes import patient
 
 CAST = {"gamma": (1.3, 0.8, 0.65), "gain": (0.8, 0.9, 1.1)}
@@ -36,7 +36,8 @@ def test_a_profile_that_does_not_help_later_patients_stays_off_until_one_does(tm
     assert see(tracker, wanted, 20, gain=(1, 0.7, 0.5)).profile is not None
 
 
-def test_a_steady_camera_that_matches_the_reference_gets_no_profile_no_warning_and_no_growing_file(tmp_path, wanted):
+def test_a_steady_camera_that_matches_the_reference_gets_no_profile_no_warning_and_no_growing_file(tmp_path):
+    wanted = typical([measure(patient(number)) for number in range(120)])
     tracker, sizes = Tracker(tmp_path), []
     for _ in range(120):
         assert (see(tracker, wanted, 1).profile, tracker.warnings) == (None, ())
