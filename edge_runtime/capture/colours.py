@@ -23,11 +23,14 @@ def true_colours(reading: Callable[[bool], Pixels], ycbcr: bool) -> Pixels:
     Redness alone never overrules a label: with red and blue swapped, the wrong reading is the redder one.
     """
     labelled = reading(ycbcr)
-    if _has_plain_surround(labelled):
+    if (for_label := _plain_corners(labelled)) >= 3:
         return labelled
     other = reading(not ycbcr)
-    if _has_plain_surround(other):
-        return other
+    against = _plain_corners(other)
+    if for_label == against == 2:  # zeros are black in RGB and green in YCbCr
+        raise Rejected("damaged", "The picture's surround changes colour: part of it was never written.")
+    if max(for_label, against) >= 2:
+        return labelled if for_label > against else other
     height, width = labelled.shape[:2]
     red, green, blue, _ = cv2.mean(labelled[height // 4 : height - height // 4, width // 4 : width - width // 4])
     if max(green, blue) > red + 8 or blue > green + 32:
@@ -35,8 +38,8 @@ def true_colours(reading: Callable[[bool], Pixels], ycbcr: bool) -> Pixels:
     return labelled
 
 
-def _has_plain_surround(pixels: Pixels) -> bool:
-    """Text may cover some corners. Middle grey is the same in both readings, so it proves nothing."""
+def _plain_corners(pixels: Pixels) -> int:
+    """How many are black, grey or white. Middle grey is the same in both readings, so it proves nothing."""
     corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].astype(int)
     plain = (np.ptp(corners, axis=1) < 24) & (np.abs(corners.mean(axis=1) - 128) > 40)
-    return bool(plain.sum() >= 2)
+    return int(plain.sum())

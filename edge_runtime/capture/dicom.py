@@ -8,7 +8,7 @@ import numpy as np
 from edge_runtime.capture.blanks import has_unwritten_part
 from edge_runtime.capture.colours import from_ycbcr, true_colours
 from edge_runtime.capture.dicom_header import Header
-from edge_runtime.capture.elements import Element, find_pixel_data, is_dicom, join_fragments, read_meta
+from edge_runtime.capture.elements import Element, find_pixel_data, join_fragments, read_meta
 from edge_runtime.capture.errors import Reason, Rejected
 from edge_runtime.capture.identity import Identity
 from edge_runtime.capture.jpeg import read_jpeg
@@ -45,9 +45,11 @@ class Companion(Rejected):
 def is_companion(head: bytes) -> bool:
     """Judged from the start of a file, so that it holds for one that is unfinished or too large to read."""
     try:
-        return is_dicom(head) and _is_companion_class(read_meta(head).sop_class)
+        meta = read_meta(head)
     except Rejected:
         return False
+    # The syntax follows the class. Without it, the class may be the stump of a photograph's.
+    return bool(meta.syntax) and _is_companion_class(meta.sop_class)
 
 
 def read_dicom(data: bytes) -> tuple[Identity, Picture | Rejected]:
@@ -56,14 +58,19 @@ def read_dicom(data: bytes) -> tuple[Identity, Picture | Rejected]:
     try:
         meta = read_meta(data)
         syntax = meta.syntax or IMPLICIT_LITTLE_ENDIAN
+        if meta.end == len(data):
+            raise unfinished("DICOM file")
         if syntax == _DEFLATED:
             raise _unsupported_syntax()
         pixel_data = find_pixel_data(data, meta.end, ">" if syntax == BIG_ENDIAN else "<")
         header = Header.read(data[: pixel_data.position] if pixel_data else data)
         identity = header.identity()
-        _check_kind(header, meta.sop_class or header.text("SOPClassUID"))
+        sop_class = meta.sop_class or header.text("SOPClassUID")
+        if _is_companion_class(sop_class) or header.text("Modality") in _COMPANION_MODALITIES:
+            raise Companion
         if pixel_data is None:
             raise unfinished("DICOM file")
+        _check_kind(header, sop_class)
         return identity, _open(data, pixel_data, header, syntax)
     except Rejected as rejection:
         return identity, Companion() if is_companion(data) else rejection
@@ -78,8 +85,6 @@ def _unsupported_syntax() -> Rejected:
 
 
 def _check_kind(header: Header, sop_class: str) -> None:
-    if _is_companion_class(sop_class) or header.text("Modality") in _COMPANION_MODALITIES:
-        raise Companion
     frames = header.number("NumberOfFrames", 1)
     check_limit(frames, MAX_FRAMES, "frames")
     check_size(header.number("Columns"), header.number("Rows"))
@@ -132,12 +137,9 @@ def _open_native(data: bytes, pixel_data: Element, header: Header, *, ycbcr: boo
     stored = memoryview(data)[pixel_data.start : pixel_data.end]
     plane = width * height * allocated // 8
     # Some converters keep the label YBR_FULL_422 on pixels that they have expanded.
-    paired = (
-        header.text("PhotometricInterpretation") == "YBR_FULL_422"
-        and (pixel_data.end or 0) < pixel_data.start + 3 * plane
-    )
+    paired = header.text("PhotometricInterpretation") == "YBR_FULL_422" and len(stored) < 3 * plane and not width % 2
     length = plane * (2 if paired else 3)
-    if (pixel_data.end or 0) > len(data) or len(stored) < length or (paired and width % 2):
+    if pixel_data.start + len(stored) != pixel_data.end or len(stored) < length:
         raise unfinished("DICOM file")
     if len(stored) > length + height or (big_endian and len(stored) % 2):
         raise Rejected("damaged", "The pixel data are longer than the header's rows and columns allow.")

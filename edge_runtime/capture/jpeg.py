@@ -28,7 +28,7 @@ _HUFFMAN, _END, _SCAN, _JFIF, _EXIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xE0, 0xE1, 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff{1,4096}([^\x00\xff])")
 _END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
-_HOLE = bytes(128)
+_HOLE = bytes(256)  # half a disk sector
 _ADOBE_SEGMENT = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"  # its last byte, the colour transform, follows
 
 
@@ -76,7 +76,7 @@ class Jpeg:
 
 def read_jpeg(data: bytes) -> Jpeg:
     jpeg, view, scans = Jpeg(), memoryview(data), 0
-    flat_tables: dict[int, bool] = {}
+    zero_symbols: dict[int, int] = {}
     for marker, start, body, end in _segments(data):
         if marker == _EXIF and body.startswith(b"Exif\0") and jpeg.orientation is None:
             jpeg.orientation = exif_orientation(body[6:])
@@ -87,11 +87,11 @@ def read_jpeg(data: bytes) -> Jpeg:
         elif marker in _FRAMES:
             _read_frame(jpeg, marker, body)
         elif marker == _HUFFMAN:
-            flat_tables.update(_flat_tables(body))
+            zero_symbols.update(_zero_symbols(body))
         elif marker == _SCAN:
             scans += 1
             check_limit(scans, MAX_SCANS, "JPEG scans")
-            if not _may_hold_zeros(body, jpeg.process, flat_tables) and data.find(_HOLE, start, end) >= 0:
+            if not _may_hold_zeros(body, jpeg.process, zero_symbols) and data.find(_HOLE, start, end) >= 0:
                 raise unfinished("JPEG")
         if marker < _JFIF:
             jpeg.content.append(view[start:end])
@@ -130,21 +130,22 @@ def _read_frame(jpeg: Jpeg, marker: int, body: bytes) -> None:
         raise Rejected("unsupported", "Only 8-bit JPEG with Huffman coding can be read, and not in CMYK.")
 
 
-def _flat_tables(body: bytes) -> Iterator[tuple[int, bool]]:
-    """For each table, whether its code of all zeros stands for "no change" or "end of block"."""
+def _zero_symbols(body: bytes) -> Iterator[tuple[int, int]]:
+    """For each Huffman table, the symbol whose code is all zeros."""
     position = 0
     while position + 17 < len(body):
-        yield body[position], body[position + 17] == 0
+        yield body[position], body[position + 17]
         position += 17 + sum(body[position + 1 : position + 17])
 
 
-def _may_hold_zeros(scan: bytes, process: int, flat_tables: dict[int, bool]) -> bool:
+def _may_hold_zeros(scan: bytes, process: int, zero_symbols: dict[int, int]) -> bool:
+    """Whether zeros mean "no change" or "end of block" in every table that the scan uses."""
     if len(scan) < 6:
         return False
+    dc = all(zero_symbols.get(selector >> 4) == 0 for selector in scan[2:-3:2])
+    # An AC symbol whose low half is 0 adds no coefficient.
+    ac = all(zero_symbols.get(0x10 | selector & 0x0F, 1) & 0x0F == 0 for selector in scan[2:-3:2])
+    if process != _PROGRESSIVE:
+        return dc and (ac or process == _LOSSLESS)
     first_coefficient, refines = scan[-3], scan[-1] >> 4
-    if process == _PROGRESSIVE and refines:
-        return True  # such a scan carries plain bits
-    dc = [selector >> 4 for selector in scan[2:-3:2]]
-    ac = [0x10 | selector & 0x0F for selector in scan[2:-3:2]]
-    used = {_PROGRESSIVE: ac if first_coefficient else dc, _LOSSLESS: dc}.get(process, dc + ac)
-    return all(flat_tables.get(table) for table in used)
+    return ac if first_coefficient else dc or bool(refines)  # refining DC takes plain bits, and no table

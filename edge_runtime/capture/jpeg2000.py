@@ -4,6 +4,7 @@ import io
 import itertools
 import struct
 
+import cv2
 import numpy as np
 
 from edge_runtime.capture.errors import Rejected
@@ -35,16 +36,24 @@ def open_jpeg2000(data: bytes) -> Picture:
     def decode(halvings: int) -> Pixels:
         from PIL import Jpeg2KImagePlugin
 
-        skipped = max(each for each in range(min(halvings, levels) + 1) if _can_skip(each, width, height))
+        # The wavelet's halvings are sharper than a JPEG's, which would move the scores, so the last one is ours.
+        skipped = max(each for each in range(min(max(halvings - 1, 0), levels) + 1) if _can_skip(each, width, height))
         try:
             with Jpeg2KImagePlugin.Jpeg2KImageFile(io.BytesIO(stream[:end])) as image:
                 image.reduce = skipped  # type: ignore[method-assign,assignment]
                 image.load()
-                return shrink(np.asarray(image), halvings - skipped)
+                return shrink(_centred(np.asarray(image), skipped), halvings - skipped)
         except (OSError, SyntaxError, ValueError) as error:
             raise Rejected("damaged", "The JPEG 2000 stream cannot be decoded.") from error
 
     return Picture(width, height, [memoryview(stream)[:end]], decode)
+
+
+def _centred(pixels: Pixels, skipped: int) -> Pixels:
+    """A reduced sample lies on the first pixel of its block, not in the middle."""
+    offset = (1 - 0.5**skipped) / 2
+    kernel = np.array([0, 1 - offset, offset], np.float32)
+    return cv2.sepFilter2D(pixels, -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE) if skipped else pixels
 
 
 def _can_skip(levels: int, *sides: int) -> bool:

@@ -49,7 +49,7 @@ _FIRST_DIGITAL_YEAR = 1990  # an earlier date is a birth date, or an identifier
 
 # Those from bmp on cannot be screened, but a camera that is set to write them must not be ignored in silence.
 _PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|tiff?|dcm|dicom|dic|ima|bmp|jp2|webp|heic)\Z", re.IGNORECASE)
-_OTHER_SUFFIX = re.compile(r"\.(?=\d*[a-z])[a-z0-9!_~-]{1,12}\Z|~\Z", re.IGNORECASE)
+_OTHER_SUFFIX = re.compile(r"\.(?=[\d!]*[a-z])[a-z0-9!_~-]{1,12}\Z|~\Z", re.IGNORECASE)
 _COPY_SUFFIX = re.compile(r"( - Copy| copy)?( \(\d+\))?\Z")
 _BESIDE = re.compile(
     r"(\A|/)(\.(?!\.?/)|~|(\$RECYCLE\.BIN|System Volume Information|@eaDir|#recycle|__MACOSX)/)"

@@ -1,6 +1,8 @@
 """TIFF: is it whole, and the pixels of its first page."""
 
 import struct
+import zlib
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -20,17 +22,12 @@ _TILE_WIDTH, _TILE_HEIGHT, _TILE_STARTS, _TILE_LENGTHS, _SAMPLE_FORMAT = 322, 32
 _UNCOMPRESSED, _LZW, _PACKBITS, _DEFLATE = 1, 5, 32773, (8, 32946)
 _RGB = 2
 _HOLE = bytes(128)
+_PIECE = 2**14
 
 
 def open_tiff(data: bytes) -> Picture:
-    try:
-        return _open(Directory.read(data))
-    except struct.error:
-        raise unfinished("TIFF") from None
-
-
-def _open(page: Directory) -> Picture:
-    data, width, height = page.data, page.value(_WIDTH, 0), page.value(_HEIGHT, 0)
+    page = Directory.read(data)
+    width, height = page.value(_WIDTH, 0), page.value(_HEIGHT, 0)
     check_size(width, height)
     check_size(page.value(_TILE_WIDTH, 1), page.value(_TILE_HEIGHT, 1))
     _check_one_photograph(page)
@@ -46,10 +43,12 @@ def _open(page: Directory) -> Picture:
     if not spans or len(starts) != len(lengths) or not all(0 < start < end <= len(data) for start, end in spans):
         raise unfinished("TIFF")
     check_limit(sum(lengths), MAX_FILE_BYTES, "bytes of pixels")
-    if compression in (_LZW, _PACKBITS) and any(data.find(_HOLE, *span) >= 0 for span in spans):
-        raise unfinished("TIFF")  # both would have packed such a run
     view = memoryview(data)
     strips = [view[start:end] for start, end in spans]
+    # OpenCV passes over a strip that it cannot decode. LZW and PackBits never give a run of zeros; Deflate may.
+    suspects = [view[a:b] for a, b in spans if compression != _UNCOMPRESSED and data.find(_HOLE, a, b) >= 0]
+    if suspects and not (compression in _DEFLATE and _inflate(suspects)):
+        raise unfinished("TIFF")
 
     def decode(halvings: int) -> Pixels:
         pixels = _plain_pixels(page, strips) if _is_plain(page) else _decoded_pixels(page)
@@ -58,6 +57,20 @@ def _open(page: Directory) -> Picture:
         return shrink(pixels, halvings, bits)
 
     return Picture(width, height, strips, decode, page.value(ORIENTATION, 1))
+
+
+def _inflate(strips: list[memoryview]) -> bool:
+    """Whether each reaches its end with the right checksum. Piece by piece, so that memory stays small."""
+    size = 0
+    for strip in strips:
+        inflater = zlib.decompressobj()
+        with suppress(zlib.error):
+            for start in range(0, len(strip), _PIECE):
+                size += len(inflater.decompress(strip[start : start + _PIECE]))
+                check_limit(size, MAX_FILE_BYTES, "bytes of pixels")
+        if not inflater.eof:
+            return False
+    return True
 
 
 def _check_one_photograph(first: Directory) -> None:

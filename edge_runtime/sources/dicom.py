@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -85,10 +86,14 @@ class DicomReceiver:
 
     def stop(self) -> None:
         """Aborts open associations. What was not yet acknowledged stays with its camera."""
-        if self._server:
-            self._server.shutdown()
-            self._server.ae.shutdown()
-            self._server = None
+        server, self._server = self._server, None
+        if server:
+            server.shutdown()
+            for association in server.active_associations:
+                link: Any = association.dul.socket
+                with suppress(OSError, AttributeError):  # it has closed meanwhile
+                    link.socket.shutdown(socket.SHUT_RD)  # or a caller that stalled in a message would hold us up
+            server.ae.shutdown()
 
     def _connected(self, event: "Event") -> None:
         from pynetdicom import evt
