@@ -59,7 +59,7 @@ def examine(settings: Settings) -> Iterator[Check]:
     yield from _ports(settings, state)
     if settings.mqtt:
         yield from _certificates("mqtt", settings.mqtt)
-        yield _broker(settings.mqtt)
+        yield check_broker(settings.mqtt)
     yield _engine(settings)
 
 
@@ -147,12 +147,12 @@ def _ports(settings: Settings, state: StateFolder) -> Iterator[Check]:
 def _certificates(sink: str, settings: Upstream) -> Iterator[Check]:
     for key, path in {"ca_file": settings.ca_file, "cert_file": settings.cert_file}.items():
         if path:
-            yield _certificate(f"{sink}.{key}", path)
+            yield check_certificate(f"{sink}.{key}", path)
     if settings.key_file and settings.key_file.exists() and settings.key_file.stat().st_mode & 0o004:
         yield Check(f"{sink}.key_file", "warning", f"Anyone can read it. Run `chmod o= {settings.key_file}`.")
 
 
-def _certificate(subject: str, path: Path) -> Check:
+def check_certificate(subject: str, path: Path) -> Check:
     try:
         first = x509.load_pem_x509_certificates(path.read_bytes())[0]
     except (OSError, ValueError):
@@ -166,7 +166,7 @@ def _certificate(subject: str, path: Path) -> Check:
     return Check(subject, "ok", f"It holds until {end:%Y-%m-%d}.")
 
 
-def _broker(settings: MqttSettings) -> Check:
+def check_broker(settings: MqttSettings) -> Check:
     answers: list[ReasonCode] = []
     try:
         client = new_client(settings)  # with no id: the daemon's own would throw it off the broker

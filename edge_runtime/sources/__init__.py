@@ -1,0 +1,1 @@
+"""Where captures and triggers come from."""
