@@ -146,7 +146,8 @@ def _open_native(data: bytes, pixel_data: Element, header: Header, *, ycbcr: boo
     planar = header.number("PlanarConfiguration") == 1
 
     def components(halvings: int) -> Pixels:
-        flat = np.frombuffer(stored, np.uint8)
+        flat: Pixels = np.frombuffer(stored, np.uint8)
+        pixels: Pixels
         if big_endian and pixel_data.vr == b"OW":
             flat = flat.view(np.uint16).byteswap().view(np.uint8)
         flat = flat[:length].view(f"<u{allocated // 8}")

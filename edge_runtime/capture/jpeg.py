@@ -29,6 +29,7 @@ _FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff{1,4096}([^\x00\xff])")
 _END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _HOLE = bytes(256)  # half a disk sector
+_EMPTY_RUNS = frozenset(range(0x10, 0xF0, 0x10))  # AC symbols that skip many blocks of a progressive scan at once
 _ADOBE_SEGMENT = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"  # its last byte, the colour transform, follows
 
 
@@ -76,7 +77,7 @@ class Jpeg:
 
 def read_jpeg(data: bytes) -> Jpeg:
     jpeg, view, scans = Jpeg(), memoryview(data), 0
-    zero_symbols: dict[int, int] = {}
+    tables: dict[int, bytes] = {}
     for marker, start, body, end in _segments(data):
         if marker == _EXIF and body.startswith(b"Exif\0") and jpeg.orientation is None:
             jpeg.orientation = exif_orientation(body[6:])
@@ -87,11 +88,11 @@ def read_jpeg(data: bytes) -> Jpeg:
         elif marker in _FRAMES:
             _read_frame(jpeg, marker, body)
         elif marker == _HUFFMAN:
-            zero_symbols.update(_zero_symbols(body))
+            tables.update(_huffman_symbols(body))
         elif marker == _SCAN:
             scans += 1
             check_limit(scans, MAX_SCANS, "JPEG scans")
-            if not _may_hold_zeros(body, jpeg.process, zero_symbols) and data.find(_HOLE, start, end) >= 0:
+            if not _may_hold_zeros(body, jpeg.process, tables) and data.find(_HOLE, start, end) >= 0:
                 raise unfinished("JPEG")
         if marker < _JFIF:
             jpeg.content.append(view[start:end])
@@ -130,22 +131,25 @@ def _read_frame(jpeg: Jpeg, marker: int, body: bytes) -> None:
         raise Rejected("unsupported", "Only 8-bit JPEG with Huffman coding can be read, and not in CMYK.")
 
 
-def _zero_symbols(body: bytes) -> Iterator[tuple[int, int]]:
-    """For each Huffman table, the symbol whose code is all zeros."""
+def _huffman_symbols(body: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each table's name and symbols. The code of its first symbol is all zeros."""
     position = 0
     while position + 17 < len(body):
-        yield body[position], body[position + 17]
-        position += 17 + sum(body[position + 1 : position + 17])
+        end = position + 17 + sum(body[position + 1 : position + 17])
+        yield body[position], body[position + 17 : end]
+        position = end
 
 
-def _may_hold_zeros(scan: bytes, process: int, zero_symbols: dict[int, int]) -> bool:
-    """Whether zeros mean "no change" or "end of block" in every table that the scan uses."""
+def _may_hold_zeros(scan: bytes, process: int, tables: dict[int, bytes]) -> bool:
+    """Whether an encoder would write a flat area as zeros with the tables that this scan uses."""
     if len(scan) < 6:
         return False
-    dc = all(zero_symbols.get(selector >> 4) == 0 for selector in scan[2:-3:2])
-    # An AC symbol whose low half is 0 adds no coefficient.
-    ac = all(zero_symbols.get(0x10 | selector & 0x0F, 1) & 0x0F == 0 for selector in scan[2:-3:2])
+    dc_tables = [tables.get(selector >> 4, b"") for selector in scan[2:-3:2]]
+    ac_tables = [tables.get(0x10 | selector & 0x0F, b"") for selector in scan[2:-3:2]]
+    dc, ac = (all(each.startswith(b"\0") for each in used) for used in (dc_tables, ac_tables))
     if process != _PROGRESSIVE:
         return dc and (ac or process == _LOSSLESS)
     first_coefficient, refines = scan[-3], scan[-1] >> 4
-    return ac if first_coefficient else dc or bool(refines)  # refining DC takes plain bits, and no table
+    if first_coefficient:
+        return ac and _EMPTY_RUNS.isdisjoint(ac_tables[0])
+    return dc or bool(refines)  # refining DC takes plain bits, and no table

@@ -40,7 +40,7 @@ def open_jpeg2000(data: bytes) -> Picture:
         skipped = max(each for each in range(min(max(halvings - 1, 0), levels) + 1) if _can_skip(each, width, height))
         try:
             with Jpeg2KImagePlugin.Jpeg2KImageFile(io.BytesIO(stream[:end])) as image:
-                image.reduce = skipped  # type: ignore[method-assign,assignment]
+                image.reduce = skipped
                 image.load()
                 return shrink(_centred(np.asarray(image), skipped), halvings - skipped)
         except (OSError, SyntaxError, ValueError) as error:

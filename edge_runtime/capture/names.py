@@ -1,6 +1,7 @@
 """What a file's name says: by a maker's preset, or by a site's own pattern."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
@@ -123,7 +124,7 @@ def read_name(name: str, pattern: str | None = None) -> Reading:
     )
 
 
-def _agreed(values: set[_Value]) -> _Value | None:
+def _agreed(values: Collection[_Value | None]) -> _Value | None:
     return next(iter(values)) if len(values) == 1 else None
 
 

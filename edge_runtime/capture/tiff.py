@@ -75,7 +75,8 @@ def _inflate(strips: list[memoryview]) -> bool:
 
 def _check_one_photograph(first: Directory) -> None:
     """Further pages may be thumbnails. Another photograph would go unscreened."""
-    page, widths = first, []
+    page = first
+    widths: list[int] = []
     while page.following:
         check_limit(len(widths) + 2, MAX_FRAMES, "pages")
         page = Directory.read(first.data, page.following)
@@ -97,10 +98,12 @@ def _plain_pixels(page: Directory, strips: list[memoryview]) -> Pixels:
     if sum(map(len, strips)) < width * height * samples * size:
         raise unfinished("TIFF")
     stored = memoryview(page.data)[starts[0] :] if in_order else b"".join(strips)
-    flat = np.frombuffer(stored, f"{page.order}u{size}", width * height * samples).astype(f"=u{size}", copy=False)
+    flat: Pixels = np.frombuffer(stored, f"{page.order}u{size}", width * height * samples).astype(
+        f"=u{size}", copy=False
+    )
     if page.value(_PLANAR, 1) == 2:
         return cv2.merge(list(flat.reshape(samples, height, width)[:3]))
-    pixels = flat.reshape(height, width, samples)
+    pixels: Pixels = flat.reshape(height, width, samples)
     return pixels if samples == 3 else cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
 
 

@@ -101,3 +101,8 @@ def test_a_photograph_that_stops_in_its_header_is_damaged_and_no_companion(small
     data = dicom(small[:8, :8], sop_class=uid.VLPhotographicImageStorage)
     for end in range(132, data.index(b"\xe0\x7f\x10\x00")):
         assert (reason(data[:end]), reason(zeroed(data, end))) == ("damaged", "damaged"), end
+
+
+def test_a_hole_that_the_decoder_takes_for_empty_blocks(real_data):
+    data = (real_data / "originals" / "canon_cr2_shadow.jpg").read_bytes()
+    assert reason(zeroed(data, 55_848, 512)) == "damaged"
