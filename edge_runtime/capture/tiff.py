@@ -102,7 +102,7 @@ def _plain_pixels(page: Directory, strips: list[memoryview]) -> Pixels:
         f"=u{size}", copy=False
     )
     if page.value(_PLANAR, 1) == 2:
-        return cv2.merge(list(flat.reshape(samples, height, width)[:3]))
+        return np.asarray(cv2.merge(list(flat.reshape(samples, height, width)[:3])))
     pixels: Pixels = flat.reshape(height, width, samples)
     return pixels if samples == 3 else cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
 
