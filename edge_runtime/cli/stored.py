@@ -10,6 +10,8 @@ from edge_runtime.cli.records import OUTCOME_STYLES, printable
 from edge_runtime.daemon.status import Status
 from edge_runtime.ledger.records import StoredRecord, VisitRecord, local_time
 
+Row = Sequence[str | Text | None]
+
 _STYLES = {
     **OUTCOME_STYLES,
     **dict.fromkeys(("fault", "offline", "positive"), "bold red"),
@@ -30,7 +32,7 @@ def print_captures(records: Iterable[StoredRecord]) -> None:
 
 
 def print_visits(visits: Iterable[VisitRecord]) -> None:
-    rows = []
+    rows: list[Row] = []
     for each in visits:
         notes = [*each["reasons"], *each["flags"], *["open"] * (not each["closed"]), *["backlog"] * each["backlog"]]
         eyes = [_word(summary["state"]) for summary in each["eyes"].values()]
@@ -53,17 +55,17 @@ def print_status(status: Status, *, clear: bool) -> None:
         console.print(f"Warning: {line}", style="yellow")
     if not status["cameras"]:
         return
-    rows = []
+    rows: list[Row] = []
     for name, camera in status["cameras"].items():
         last = camera["last"]
-        latest = last and " ".join([local_time(last["time"], "%H:%M:%S"), f"{last['gradability']}.", *last["advice"]])
+        words = [local_time(last["time"], "%H:%M:%S"), f"{last['gradability']}.", *last["advice"]] if last else []
         counts = (str(camera["queue"]), str(sum(camera["outcomes"].values())))
-        rows.append((name, _word(camera["light"]), *counts, camera["calibration"], latest))
+        rows.append((name, _word(camera["light"]), *counts, camera["calibration"], " ".join(words)))
     console.print()
     _print_table(("Camera", "Light", "Waiting", "Results", "Calibration", "Last capture"), rows)
     facts = {
         "Bundle": status["bundle"],
-        "Engine": f"{status['engine']} {status['precision']}. {status['engine_reason']}",
+        "Engine": status["engine_reason"],
         **{f"Outbox {name}": f"{each['waiting']} waiting" for name, each in status["outbox"].items()},
         "Open visits": str(status["open_visits"]),
         "Held": " ".join(each[:8] for each in status["held"]),
@@ -89,13 +91,13 @@ def _word(code: str) -> Text:
     return Text(code.replace("_", " "), _STYLES.get(code, ""))
 
 
-def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str | Text | None]]) -> None:
+def _print_table(headings: Sequence[str], rows: Sequence[Row]) -> None:
     if not rows:
         Console(stderr=True).print("There are none.")
         return
     table = Table(box=None, pad_edge=False, show_header=bool(headings))
     for number, heading in enumerate(headings or ("", ""), 1):
-        table.add_column(heading, overflow="fold", no_wrap=number < len(rows[0]))
+        table.add_column(heading, overflow="fold", no_wrap=number < len(rows[0]) and heading != "Calibration")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell or "-")) for cell in row))
     console = Console()

@@ -110,7 +110,7 @@ class Commands:
     def _camera(self, command: Command) -> str:
         if command.camera is None and len(self._rooms) == 1:
             return next(iter(self._rooms))
-        if command.camera not in self._rooms:
+        if command.camera is None or command.camera not in self._rooms:
             raise Refused("unknown_camera", f"Give one of these as `camera`: {', '.join(self._rooms)}.")
         return command.camera
 
@@ -118,7 +118,7 @@ class Commands:
         """The file's path below the camera's folder. Links and `..` cannot lead out of it."""
         source = self._rooms[self._camera(command)].folder
         try:
-            if source:
+            if source and not source.scanner.problem:  # a dead share would never answer
                 folder = source.folder.resolve()
                 path = (folder / Path((command.file or "").replace("\\", "/"))).resolve()
                 if path.is_relative_to(folder) and path.is_file() and is_wanted(str(path.relative_to(folder))):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import Protocol
 
-from edge_runtime.capture.names import read_name
+from edge_runtime.capture.names import NO_PATTERN, read_name
 from edge_runtime.daemon.filing import MAY_BE_UNFINISHED, Filing, file_capture, is_worth_redoing, same_capture
 from edge_runtime.daemon.logs import describe
 from edge_runtime.daemon.messages import Colour, Reading, Screened
@@ -93,13 +93,12 @@ class Desk:
         return self.worker
 
     def _handle(self, arrival: Arrival) -> bool:
+        file = arrival.path if arrival.data is None else arrival.data
         reading, fate = None, ""
         for _ in range(TRIES):
             worker = self._running()
             try:
-                reading = worker.read(
-                    arrival.camera, arrival.name, arrival.path if arrival.data is None else arrival.data
-                )
+                reading = worker.read(file, arrival.name, self._pattern(arrival))
                 if reading.rejection in MAY_BE_UNFINISHED and not arrival.final:
                     return False
                 self._settle(arrival, reading, lambda patient: self.worker.screen(arrival.camera, patient))
@@ -113,9 +112,13 @@ class Desk:
         self._give_up(arrival, reading, f"The {'engine' if reading else 'decoder'} {fate} on each of {TRIES} tries.")
         return True
 
+    def _pattern(self, arrival: Arrival) -> str | None:
+        """What came by DICOM has a name of our own making, which says nothing."""
+        return NO_PATTERN if arrival.only_copy else self.worker.settings.cameras[arrival.camera].pattern
+
     def _give_up(self, arrival: Arrival, reading: Reading | None, detail: str) -> None:
         if reading is None:
-            identity = read_name(arrival.name, self.worker.settings.cameras[arrival.camera].pattern).identity
+            identity = read_name(arrival.name, self._pattern(arrival)).identity
             reading = Reading(identity, hashlib.sha256(arrival.data or b"").hexdigest(), None)
 
         def failure(patient: str | None) -> Screened:

@@ -198,7 +198,7 @@ def _engine(settings: Settings) -> Check:
         worker = Worker(settings.model_copy(update={"state": Path(folder), "cameras": cameras}))
         try:
             loaded = worker.start()
-            worker.read("_doctor", PHOTOGRAPH.name, PHOTOGRAPH)
+            worker.read(PHOTOGRAPH, PHOTOGRAPH.name, None)
             record = worker.screen("_doctor", None).record
         except WorkerError as error:
             return Check("engine", "failure", str(error))
@@ -210,4 +210,4 @@ def _engine(settings: Settings) -> Check:
         return Check(
             "engine", "failure", f"A test photograph ends as {record['outcome']}. Try another engine or bundle."
         )
-    return Check("engine", "ok", f"{loaded.bundle} runs on {loaded.engine} {loaded.precision}. {loaded.reason}")
+    return Check("engine", "ok", f"{loaded.bundle} screens a test photograph. {loaded.reason}")

@@ -99,8 +99,8 @@ def gather_status(daemon: "Daemon", desk: Desk) -> Status:
             "open_visits": ledger.visits.open_count(),
             "held": ledger.captures.held(100),
             "disk_free_mb": shutil.disk_usage(ledger.state.root).free // (100 << 20) * 100,
-            "page": daemon.page and daemon.page.address,
-            "dicom_port": daemon.receiver and daemon.receiver.port,
+            "page": daemon.page.address if daemon.page else None,
+            "dicom_port": daemon.receiver.port if daemon.receiver else None,
             "faults": faults,
         }
     )

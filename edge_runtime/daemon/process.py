@@ -58,8 +58,8 @@ class Worker:
             process.kill()
             process.wait()
 
-    def read(self, camera: str, name: str, file: bytes | Path) -> Reading:
-        reading: Reading = self._call("read", camera, name, file)
+    def read(self, file: bytes | Path, name: str, pattern: str | None) -> Reading:
+        reading: Reading = self._call("read", file, name, pattern)
         return reading
 
     def screen(self, camera: str, patient: str | None) -> Screened:

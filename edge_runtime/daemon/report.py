@@ -28,11 +28,10 @@ def stored_overlay(ledger: Ledger, pipeline: Pipeline, record: StoredRecord) -> 
     if not capture or not isinstance(capture.content, Photograph):
         return None
     manifest = pipeline.screener.manifest
-    positive = [
-        name for name, each in record["findings"].items() if each["positive"] and record["bundle"] == manifest.id
-    ]
     # Evidence is marked for what was found then, and for nothing else.
-    screening = pipeline.process(capture, Camera(policy=Policy(thresholds=dict.fromkeys(positive, 0.0)))).screening
+    found = record["findings"] if record["bundle"] == manifest.id else {}
+    positive = {name: each["threshold"] for name, each in found.items() if each["positive"]}
+    screening = pipeline.process(capture, Camera(policy=Policy(thresholds=positive))).screening
     if screening:
         screening = replace(screening, findings={name: screening.findings[name] for name in positive})
     return draw_overlay(capture.content, Result(record, screening))

@@ -35,7 +35,6 @@ class Station:
         bundle = read_bundle(settings.bundle or REFERENCE_BUNDLE)
         selection = select_engine(bundle, settings.engine, state.cache)
         self.loaded = Loaded(bundle.manifest.id, selection.engine, selection.precision, selection.reason)
-        self._settings = settings
         self._pipeline = Pipeline(Screener(bundle.manifest, selection.runners), selection.engine)
         self._cameras: dict[str, Camera] = {}
         self._colours: dict[str, CameraColour] = {}
@@ -51,8 +50,8 @@ class Station:
         self._capture: Capture | None = None
         self._unobserved: tuple[str, Capture, Result] | None = None
 
-    def read(self, camera: str, name: str, file: bytes | Path) -> Reading:
-        self._capture, pattern = None, self._settings.cameras[camera].pattern
+    def read(self, file: bytes | Path, name: str, pattern: str | None) -> Reading:
+        self._capture = None
         if isinstance(file, Path):
             capture = read_file(file, name, self._pipeline.field_pixels, pattern)
         else:

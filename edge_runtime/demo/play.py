@@ -74,7 +74,16 @@ class Demo:
         (self.folder / "camera").mkdir()
         settings = self.folder / "settings.toml"
         settings.write_text(SETTINGS)
-        command = [sys.executable, "-m", "edge_runtime", "run", "--config", settings, "--state", self.state.root]
+        command = [
+            sys.executable,
+            "-m",
+            "edge_runtime",
+            "run",
+            "--config",
+            str(settings),
+            "--state",
+            str(self.state.root),
+        ]
         with (self.folder / "daemon.log").open("w") as log, subprocess.Popen(command, stderr=log) as self._process:
             try:
                 yield

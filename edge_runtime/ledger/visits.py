@@ -73,9 +73,11 @@ class Visits:
         )
         visit = fitting[0] if fitting else Visit(uuid.uuid4().hex, patient, camera, backlog, day, made, made, now)
         if visit.closed is None:
+            # An old photograph that is exported again does not unseat the patient whom a trigger names.
+            seated = self.triggered_patient(camera, made) or patient
             for earlier in self._where(
-                "closed IS NULL AND camera = ? AND backlog = ? AND patient != ? AND latest <= ?",
-                *(camera, backlog, patient, made),
+                "closed IS NULL AND camera = ? AND backlog = ? AND patient NOT IN (?, ?) AND latest <= ?",
+                *(camera, backlog, patient, seated, made),
             ):
                 self._close(earlier, "next_patient", now)
             if visit.camera != camera:

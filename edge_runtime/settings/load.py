@@ -71,6 +71,6 @@ def _keys(place: Sequence[str]) -> list[str]:
     table: type[BaseModel] = Settings
     for part in place:
         if field := table.model_fields.get(part):  # else it is a name, such as a camera's
-            kinds = (field.annotation, *get_args(field.annotation))
+            kinds: tuple[Any, ...] = (field.annotation, *get_args(field.annotation))
             table = next((each for each in kinds if BaseModel in getattr(each, "__mro__", ())), table)
     return list(table.model_fields)

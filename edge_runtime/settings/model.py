@@ -82,7 +82,7 @@ class Settings(Table):
     bundle: FilePath | None = None
     engine: Literal["openvino", "onnxruntime", "tensorrt"] | None = None
     cameras: dict[Name, CameraSettings] = Field(default_factory=dict, max_length=32)
-    dicom: ReceiverSettings = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    dicom: ReceiverSettings = Field(default_factory=dict, validate_default=True)
     mqtt: MqttSettings | None = None
     page: PageSettings = PageSettings()
     timing: Timing = Timing()

@@ -116,7 +116,7 @@ class MqttLink:
 
     def _received(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         if not message.retain:
-            self._on_command(message.payload)
+            self._on_command(bytes(message.payload))
 
     def _opened(self, _client: Client, _data: object, connection: Any) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -104,7 +104,7 @@ class FolderSource:
         """Looks now, and waits for what is new. A `name` is looked at even if it has been before."""
         if name:
             self.waiting.add(Candidate(name, asked_for=True))
-        else:
+        elif not self.scanner.problem:
             look = threading.Thread(target=self.scanner.step, daemon=True)  # a dead share never returns
             look.start()
             look.join(timeout)

@@ -26,7 +26,7 @@ site = "clinic"
 device = "box"
 state = "state"
 page.port = 0
-timing = {{scan_seconds = 0.2, {timing}}}
+timing = {{{timing}}}
 """
 
 
@@ -57,9 +57,14 @@ def cli(*arguments):
 
 
 class RunningDaemon:
-    """`settings` is TOML whose paths are relative to `folder`. By default one camera, `room`, watches `camera`."""
+    """`settings` is TOML whose paths are relative to `folder`. By default one camera, `room`, watches `camera`.
 
-    def __init__(self, folder, settings=None, broker=None, timing="screening_seconds = 60", module="edge_runtime"):
+    Other keywords are keys of [timing].
+    """
+
+    def __init__(self, folder, settings=None, broker=None, module="edge_runtime", **timing):
+        timing = {"scan_seconds": 0.2, "screening_seconds": 60, **timing}
+        timing = ", ".join(f"{key} = {value}" for key, value in timing.items())
         self.camera, self.state = folder / "camera", StateFolder(folder / "state")
         self.settings, self.log, self._module = folder / "settings.toml", folder / "daemon.log", module
         self.camera.mkdir(exist_ok=True)
