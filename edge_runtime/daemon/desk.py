@@ -30,6 +30,8 @@ CAMERA_CLOCK_ERROR = 300  # seconds
 
 
 class Audience(Protocol):
+    def unfinished(self, arrival: Arrival) -> None: ...
+
     def begun(self, arrival: Arrival) -> None: ...
 
     def stored(self, arrival: Arrival, record: StoredRecord, *, is_capture: bool) -> None:
@@ -48,8 +50,12 @@ class Desk:
 
     def handle(self, arrival: Arrival) -> bool:
         """False if the file seems unfinished. If this raises, nothing is recorded and the file can come again."""
-        if arrival.data == b"" and not arrival.final:
-            return False
+        handled = (arrival.data != b"" or arrival.final) and self._take_turn(arrival)
+        if not handled:
+            self._audience.unfinished(arrival)
+        return handled
+
+    def _take_turn(self, arrival: Arrival) -> bool:
         with self._turn(urgent=not arrival.backlog):
             try:
                 handled = self._handle(arrival)

@@ -141,6 +141,8 @@ def _warnings(daemon: "Daemon", desk: Desk, status: Status) -> list[str | None]:
         if sink["set_aside"]:
             warnings.append(f"{name}: {sink['set_aside']} message(s) were refused for good, and are set aside.")
     for name, room in daemon.rooms.items():
+        if room.last and room.last["gradability"] == "fault":
+            warnings.append(f"{name}: The last capture could not be screened. Run `fundus-edge doctor`.")
         warnings += [f"{name}: {each}" for each in (*room.indicator.problems.values(), *desk.colours[name].warnings)]
     if (status["disk_free_mb"] or 0) << 20 <= DISK_RESERVE:
         warnings.append("The disk is nearly full, so copies of photographs are no longer kept. Free some space.")

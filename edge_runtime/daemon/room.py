@@ -12,6 +12,7 @@ from edge_runtime.sources.folder import Arrival, FolderSource
 from firmware_bridge import Controller, Indicator, Leds, Light, Reply, State, Tower, Trigger
 
 STALE = 120  # seconds after a capture was noticed, from when its patient may have left the chair
+SLOW_FILE = 1.0
 HELD = "The file names another patient than the one expected. Check who this is, and assign the capture."
 FAILED = "The device could not screen this photograph. Retake; if it happens again, call support."
 ENOUGH = "That was the last try for this eye. Go on: the visit is passed to a doctor."
@@ -75,6 +76,12 @@ class Room:
     @property
     def problem(self) -> str | None:
         return next((problem for each in self.sources if (problem := each.problem)), None)
+
+    def unfinished(self, arrival: Arrival) -> None:
+        """The last capture's green must not be taken for this one's. A twin that is whole in a moment leaves it."""
+        is_overdue = time.monotonic() - arrival.noticed > SLOW_FILE
+        if is_overdue and self._is_in_the_chair(arrival) and self.indicator.state is State.GOOD:
+            self.indicator.dismiss()
 
     def begun(self, arrival: Arrival) -> None:
         if self._is_in_the_chair(arrival):

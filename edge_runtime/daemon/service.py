@@ -108,6 +108,9 @@ class Daemon:
         if self._is_damaged:
             raise StateError("The ledger is damaged. Start the daemon again: it keeps that one aside and begins anew.")
 
+    def unfinished(self, arrival: Arrival) -> None:
+        self.rooms[arrival.camera].unfinished(arrival)
+
     def begun(self, arrival: Arrival) -> None:
         self.rooms[arrival.camera].begun(arrival)
 

@@ -14,7 +14,7 @@ def test_a_file_that_crashes_or_hangs_the_worker_fails_and_the_next_patient_is_s
         ):
             record = daemon.capture(topcon_name(patient), photograph(number))
             assert (record["outcome"], record["patient"]) == ("failed", patient) and detail in record["detail"]
-        daemon.until(lambda status: status["cameras"]["room"]["light"] == "fault")
+        daemon.until(lambda status: status["cameras"]["room"]["light"] == "fault" and status["warnings"])
         assert daemon.capture(topcon_name("7"), photograph(7))["outcome"] == "no_referral"
     assert "CRASH" not in daemon.log.read_text()
 
@@ -61,10 +61,24 @@ def test_captures_wait_while_the_ledger_refuses_writes_and_a_dead_broker_stops_n
 def test_a_damaged_ledger_is_reported_and_the_folder_screened_again_under_the_same_ids(tmp_path):
     with RunningDaemon(tmp_path) as daemon:
         before = daemon.capture(topcon_name("1"), photograph(1))
-    for each in daemon.state.root.glob("ledger.sqlite*"):
-        each.write_bytes(b"\xa5" * 8192)
+        with closing(sqlite3.connect(daemon.state.ledger)) as connection:
+            wait_for(lambda: connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0)
+        sound = daemon.state.ledger.read_bytes()
+        damaged = sound[:4096] + b"\xa5" * (len(sound) - 4096)
+        with daemon.state.ledger.open("r+b") as file:
+            file.write(damaged)
+        assert daemon.process.wait() == 2
+    assert "The ledger is damaged" in daemon.log.read_text()
     assert "cannot be used" in cli("results", "--state", daemon.state.root).stderr
     with daemon:
         daemon.until(lambda status: any("damaged ledger" in each for each in status["warnings"]))
         assert daemon.results(1)[0]["id"] == before["id"]
-    assert [each.read_bytes() for each in daemon.state.damaged.glob("*/ledger.sqlite")] == [b"\xa5" * 8192]
+    assert [each.read_bytes() for each in daemon.state.damaged.glob("*/ledger.sqlite")] == [damaged]
+
+
+def test_the_green_of_one_capture_does_not_stand_for_a_broken_next_one(tmp_path):
+    with RunningDaemon(tmp_path, light_seconds=600, unfinished_seconds=600) as daemon:
+        daemon.capture(topcon_name("1"), photograph(1))
+        daemon.until(lambda status: status["cameras"]["room"]["light"] == "good")
+        (daemon.camera / topcon_name("1", "R")).write_bytes(photograph(2, "R")[:50_000])
+        assert daemon.until(lambda status: status["cameras"]["room"]["light"] == "ready")["results"] == 1
