@@ -1,13 +1,29 @@
-"""The bundle as a file: a zip archive of `manifest.json` and `models/<name>.onnx`."""
+"""The bundle as a file: a zip archive of `manifest.json` and `models/<name>.onnx`.
 
+Under `files`, manifest.json pins the SHA-256 of every other member, so whoever trusts its bytes can trust them all.
+"""
+
+import hashlib
+import io
+import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_runtime.bundles.manifest import Manifest
+from pydantic import ValidationError
+
+from calibration.storage import write_atomically
+from edge_runtime.bundles.manifest import FORMAT, Manifest
 
 REFERENCE_BUNDLE = Path(__file__).with_name("reference.bundle")
+MANIFEST = "manifest.json"
+
+MAX_BUNDLE_BYTES = 2 * 1024**3  # as a file, and unpacked
+MAX_MANIFEST_BYTES = 4 * 1024**2
+MAX_MEMBERS = 64
+_MAX_READ_AT_OPENING = 128 * 1024  # zip's list of members, or its search for the end of that list
 
 
 class BundleError(Exception):
@@ -22,15 +38,90 @@ class Bundle:
 
 def read_bundle(path: Path) -> Bundle:
     try:
-        with zipfile.ZipFile(path) as archive:
-            manifest = Manifest.model_validate_json(archive.read("manifest.json"))
-            return Bundle(manifest, {name: archive.read(f"models/{name}.onnx") for name in manifest.models})
-    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        if path.stat().st_size > MAX_BUNDLE_BYTES:
+            raise BundleError(f"it is larger than {MAX_BUNDLE_BYTES >> 20} MB")
+        with _Guarded(path) as file, zipfile.ZipFile(file) as archive:
+            file.limit = MAX_BUNDLE_BYTES
+            return _unpack(archive)
+    except OSError as error:
+        raise BundleError(f"{path} cannot be read: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise BundleError(f"{path} is damaged, or is not a bundle: {error}") from error
+    except BundleError as error:
         raise BundleError(f"{path} is not a usable bundle: {error}") from error
 
 
 def write_bundle(bundle: Bundle, path: Path) -> None:
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("manifest.json", bundle.manifest.model_dump_json(indent=1))
-        for name, graph in bundle.graphs.items():
-            archive.writestr(f"models/{name}.onnx", graph)
+    """The same bundle always gives the same bytes. The file appears whole or not at all."""
+    if bundle.graphs.keys() != bundle.manifest.models.keys():
+        raise BundleError("a bundle needs exactly one graph for each model of its manifest")
+    files = {_graph_member(name): bundle.graphs[name] for name in bundle.manifest.models}
+    pins = {member: hashlib.sha256(content).hexdigest() for member, content in files.items()}
+    manifest = json.dumps(bundle.manifest.model_dump(mode="json") | {"files": pins}, indent=1).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for member, content in {MANIFEST: manifest, **files}.items():
+            entry = zipfile.ZipInfo(member)  # dated 1980 and not compressed, so neither clock nor zlib shows
+            entry.create_system, entry.external_attr = 3, 0o644 << 16
+            archive.writestr(entry, content)
+    if packed.tell() > MAX_BUNDLE_BYTES or len(manifest) > MAX_MANIFEST_BYTES:
+        raise BundleError(f"the limit is {MAX_BUNDLE_BYTES >> 20} MB, and {MAX_MANIFEST_BYTES >> 20} for the manifest")
+    try:
+        write_atomically(path, packed.getvalue())
+    except OSError as error:
+        raise BundleError(f"{path} cannot be written: {error.strerror}") from error
+
+
+class _Guarded(io.FileIO):
+    """Refuses a list of millions of members before zipfile has parsed it."""
+
+    limit = _MAX_READ_AT_OPENING
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > self.limit:
+            raise BundleError(f"it has more than {MAX_MEMBERS} members")
+        return super().read(size)
+
+
+def _unpack(archive: zipfile.ZipFile) -> Bundle:
+    entries = {entry.filename: entry for entry in archive.infolist()}
+    if len(archive.infolist()) > min(len(entries), MAX_MEMBERS):
+        raise BundleError(f"it has more than {MAX_MEMBERS} members, or one twice")
+    if MANIFEST not in entries:
+        raise BundleError(f"it has no {MANIFEST}")
+    unpacked = sum(entry.file_size for entry in entries.values())
+    if unpacked > MAX_BUNDLE_BYTES or entries[MANIFEST].file_size > MAX_MANIFEST_BYTES:
+        raise BundleError(f"it unpacks to more than {MAX_BUNDLE_BYTES >> 20} MB, or its manifest is too large")
+    manifest, pins = _parse_manifest(_read_member(archive, entries.pop(MANIFEST)))
+    members = {name: _graph_member(name) for name in manifest.models}
+    if odd := entries.keys() ^ members.values():
+        raise BundleError(f"its members are not those of its manifest: {min(odd)!r} is missing or extra")
+    graphs = {name: _read_member(archive, entries[member]) for name, member in members.items()}
+    if pins != {members[name]: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}:
+        raise BundleError("its models do not have the SHA-256 that its manifest gives")
+    return Bundle(manifest, graphs)
+
+
+def _parse_manifest(text: bytes) -> tuple[Manifest, object]:
+    content = json.loads(text)
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise BundleError("its manifest names no format")
+    if content["format"] > FORMAT:
+        raise BundleError(f"it has format {content['format']}, and this release reads {FORMAT}; update fundus-edge")
+    pins = content.pop("files", None)
+    try:
+        return Manifest.model_validate(content), pins
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BundleError(f"{'.'.join(map(str, ('manifest', *first['loc'])))}: {first['msg']}") from error
+
+
+def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise BundleError("it is compressed in a way that has no bound on memory")
+    with archive.open(entry) as member:
+        return member.read(entry.file_size)  # with no size, a member that lies about its own is inflated whole
+
+
+def _graph_member(name: str) -> str:
+    return f"models/{name}.onnx"

@@ -15,6 +15,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_]*$", max_len
 Signal = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]+\.[a-z0-9_]+$")]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
+Level = Annotated[int, Field(ge=0, le=255)]
 
 MEASURES = ("measure.vcdr",)
 """Signals that the runtime works out from the outlines of disc and cup."""
@@ -69,12 +70,22 @@ class Head(Spec):
     logits: bool = True  # False if the model applies its own sigmoid or softmax
 
 
+class KnownAnswer(Spec):
+    """A synthetic input, and what a sound engine makes of it. See `known_answers.py`."""
+
+    colour: tuple[Level, Level, Level]
+    contrast: Level
+    values: tuple[tuple[float, ...], ...]  # of each output, evenly sampled
+    tolerances: tuple[float, ...]  # of each output, as a root mean square
+
+
 class Model(Spec):
     """One network, stored as `models/<name>.onnx`."""
 
     view: View
     heads: tuple[Head, ...] = Field(min_length=1)  # in the order of the graph's outputs
     precision: Literal["int8", "float"] = "float"
+    known_answers: tuple[KnownAnswer, ...] = Field((), max_length=8)
 
 
 class Anatomy(Spec):
@@ -136,6 +147,23 @@ class Finding(Spec):
     evidence: Signal | None = None  # a mask that shows where the finding lies
     referable: bool = True
 
+    @model_validator(mode="after")
+    def _check_members(self) -> "Finding":
+        if self.combine != "logistic" and any(member.weight <= 0 for member in self.members.values()):
+            raise ValueError(f"the members of a {self.combine} need weights above 0")
+        if self.grades and self.referable_grade >= len(self.grades):
+            raise ValueError(f"referable_grade must be below {len(self.grades)}, the number of grades")
+        return self
+
+
+class Parity(Spec):
+    """How one engine compared with the original networks when the bundle was made."""
+
+    photographs: int
+    agreement: dict[str, Probability]  # the share of equal decisions, for each kind of decision
+    largest_shift: dict[Name, float]  # of each finding's score
+    auc: dict[Name, tuple[Probability, Probability]] = {}  # the original's and the engine's
+
 
 class Manifest(Spec):
     format: Literal[1] = 1
@@ -148,6 +176,7 @@ class Manifest(Spec):
     findings: dict[Name, Finding] = Field(min_length=1, max_length=64)
     # Statistics of the colours that calibrated views expect; the `calibration` package makes and reads them.
     colour_reference: dict[Name, tuple[float, ...]] | None = None
+    parity: dict[str, Parity] = {}  # by engine and precision
 
     @property
     def id(self) -> str:
@@ -197,6 +226,9 @@ class Manifest(Spec):
         for locator in filter(None, (anatomy.disc, anatomy.fovea, anatomy.disc_size, *(anatomy.fovea_offset or ()))):
             if self.models[locator.partition(".")[0]].view.region not in ("picture", "field"):
                 raise ValueError(f"'{locator}' locates a landmark, so its model must see the picture or the field")
+        for masks in (anatomy.disc_outline, anatomy.cup_outline):
+            if len({signal.partition(".")[0] for signal in masks}) > 1:
+                raise ValueError(f"{' and '.join(masks)} add up to one outline, so they must come from one model")
         if anatomy.cup_outline and not anatomy.disc_outline:
             raise ValueError("anatomy.cup_outline needs anatomy.disc_outline")
         return self

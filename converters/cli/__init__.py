@@ -1,0 +1,1 @@
+"""The `fundus-convert` command. Each file in `commands/` parses, calls and prints."""

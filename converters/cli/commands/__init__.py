@@ -1,0 +1,1 @@
+"""A file for each command, which defines `command`. Heavy libraries are imported inside the function."""
