@@ -19,11 +19,11 @@ from edge_runtime.daemon.page import Page
 from edge_runtime.daemon.process import Worker
 from edge_runtime.daemon.room import Room, event_for, lights_of
 from edge_runtime.daemon.status import HEARTBEAT, Status, write_status
-from edge_runtime.ledger.database import is_damage, keep_aside_if_damaged
+from edge_runtime.ledger.database import is_damage
 from edge_runtime.ledger.ledger import Ledger
 from edge_runtime.ledger.outbox import Subscription
 from edge_runtime.ledger.records import StoredRecord
-from edge_runtime.ledger.state import StateError, StateFolder
+from edge_runtime.ledger.state import StateError
 from edge_runtime.screening.visits import tries_left
 from edge_runtime.settings.base import SettingsError
 from edge_runtime.settings.model import Settings
@@ -39,14 +39,6 @@ log = logging.getLogger(__name__)
 TICK = 1.0
 SHORTEST_TICK = 0.2
 STOPPING = 5.0  # seconds for the photograph and the delivery in hand
-
-
-def run_daemon(settings: Settings, stopping: threading.Event, started: float) -> None:
-    """Runs until `stopping` is set. Raises SettingsError, StateError or WorkerError."""
-    state = StateFolder(settings.state)
-    with state.claim():
-        keep_aside_if_damaged(state)
-        Daemon(settings, Ledger.create(state), stopping).run(started)
 
 
 class Daemon:

@@ -23,9 +23,9 @@ def command(
     fundus-edge run --config /etc/fundus-edge/settings.toml
     """
     started = time.time()
+    from edge_runtime.daemon.lifecycle import run_daemon
     from edge_runtime.daemon.logs import start_logging
     from edge_runtime.daemon.messages import WorkerError
-    from edge_runtime.daemon.service import run_daemon
     from edge_runtime.settings.base import SettingsError
     from edge_runtime.settings.load import load_settings
 
