@@ -4,6 +4,7 @@ import contextlib
 import os
 from queue import SimpleQueue
 
+import numpy as np
 import openvino
 
 from edge_runtime.engines.cache import Cache, cache_key
@@ -42,6 +43,9 @@ class OpenVino:
             finally:
                 idle.put(request)
 
+        # The bindings' first call sets up static data under a lock while it lets go of the GIL, so two threads that
+        # make it together wait for each other for ever.
+        run(np.zeros(compiled.input().shape, np.uint8))
         return run
 
     def _compile(self, graph: bytes) -> openvino.CompiledModel:
