@@ -7,7 +7,7 @@ so a new model or finding needs a new manifest and no new code.
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 FORMAT = 1
 
@@ -19,6 +19,19 @@ Level = Annotated[int, Field(ge=0, le=255)]
 
 MEASURES = ("measure.vcdr",)
 """Signals that the runtime works out from the outlines of disc and cup."""
+
+RNFL = "rnfl"
+"""The finding of an OCT scan."""
+
+# Clock hours are a right eye's, whichever eye was scanned. `without_nasal` is the mean of the other three quadrants.
+Sector = Literal[
+    "average", "without_nasal", "superior", "nasal", "inferior", "temporal",
+    "hour1", "hour2", "hour3", "hour4", "hour5", "hour6", "hour7", "hour8", "hour9", "hour10", "hour11", "hour12",
+]  # fmt: skip
+Factor = Literal[
+    "age", "refraction", "disc_ratio", "disc_orientation", "disc_area",
+    "fovea_distance", "fovea_angle", "vessel_density"
+]  # fmt: skip
 
 
 class Spec(BaseModel):
@@ -156,6 +169,61 @@ class Finding(Spec):
         return self
 
 
+class Norm(Spec):
+    """One sector of healthy eyes, in micrometres."""
+
+    mean: float = Field(gt=0)
+    sd: float = Field(gt=0)
+    slope: float = 0.0  # for each year of age
+
+
+class NormRule(Spec):
+    """The score is the share of healthy eyes of that age that are thicker, in the sector where this is largest."""
+
+    kind: Literal["norms"] = "norms"
+    age: float = Field(gt=0, le=120)  # at which the means hold
+    sectors: dict[Sector, Norm] = Field(min_length=1)
+
+
+class RnflAnswer(Spec):
+    inputs: tuple[float, ...]
+    members: tuple[Probability, ...]
+
+
+class FittedModel(Spec):
+    """A site's own: each sector less what its healthy eyes lead one to expect, then the mean of some classifiers."""
+
+    kind: Literal["fitted"] = "fitted"
+    sectors: tuple[Sector, ...] = Field(min_length=1)
+    factors: tuple[Factor, ...] = ()
+    # For each sector, the intercept and then a slope for each factor.
+    compensation: tuple[tuple[float, ...], ...]  # of all the healthy eyes, for a population that is not listed
+    populations: dict[str, tuple[tuple[float, ...], ...]] = Field({}, max_length=64)
+    members: tuple[Name, ...] = Field(min_length=1)
+    graph: Base64Bytes = Field(repr=False)  # ONNX, from eyes x sectors to eyes x members. Small enough to keep here.
+    known_answers: tuple[RnflAnswer, ...] = Field(min_length=1, max_length=64)
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> "FittedModel":
+        for rows in (self.compensation, *self.populations.values()):
+            if [len(row) for row in rows] != [len(self.factors) + 1] * len(self.sectors):
+                raise ValueError("a compensation needs, for each sector, an intercept and a slope for each factor")
+        for known in self.known_answers:
+            if (len(known.inputs), len(known.members)) != (len(self.sectors), len(self.members)):
+                raise ValueError("a known answer needs an input for each sector and a value for each member")
+        return self
+
+
+class Rnfl(Spec):
+    """How an OCT scan's nerve fibre layer thickness becomes the finding `rnfl`."""
+
+    title: str = Field(min_length=1, max_length=120)  # names the method in each record and report
+    method: Annotated[NormRule | FittedModel, Field(discriminator="kind")]
+    min_signal_strength: float = Field(6, ge=0, le=10)
+    threshold: Threshold
+    operating_points: dict[Name, Threshold] = {}
+
+
 class Parity(Spec):
     """How one engine compared with the original networks when the bundle was made."""
 
@@ -174,6 +242,7 @@ class Manifest(Spec):
     anatomy: Anatomy
     quality: Quality = Quality()
     findings: dict[Name, Finding] = Field(min_length=1, max_length=64)
+    rnfl: Rnfl | None = None
     # Statistics of the colours that calibrated views expect; the `calibration` package makes and reads them.
     colour_reference: dict[Name, tuple[float, ...]] | None = None
     parity: dict[str, Parity] = {}  # by engine and precision
@@ -181,6 +250,11 @@ class Manifest(Spec):
     @property
     def id(self) -> str:
         return f"{self.name}-{self.version}"
+
+    @property
+    def decisions(self) -> dict[str, Finding | Rnfl]:
+        """All that has a threshold: the findings of a photograph, and that of a scan."""
+        return {**self.findings, **({RNFL: self.rnfl} if self.rnfl else {})}
 
     @property
     def field_pixels(self) -> int:
@@ -210,6 +284,8 @@ class Manifest(Spec):
 
     @model_validator(mode="after")
     def _check_wiring(self) -> "Manifest":
+        if RNFL in self.findings:
+            raise ValueError(f"'{RNFL}' is the finding of an OCT scan; give findings.{RNFL} another name")
         kinds: dict[str, str] = dict.fromkeys(MEASURES if self.anatomy.cup_outline else (), "measure")
         for name, model in self.models.items():
             for head in model.heads:
