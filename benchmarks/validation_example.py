@@ -5,14 +5,13 @@ FOLDER keeps the table, the results and the report. FUNDUS_DATA names the labell
 
 import csv
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
-BLOCK = re.compile(r"(?<=<!-- example -->\n).*(?=<!-- end of example -->)", re.DOTALL)
+from benchmarks.pages import rewrite
+
 OPTIONS = ("--html", "report.html", "--save-results", "results.jsonl", "--want-sensitivity", "0.95")
 
 
@@ -35,7 +34,7 @@ def main() -> None:
         folder = Path(sys.argv[1] if len(sys.argv) > 1 else scratch)
         folder.mkdir(parents=True, exist_ok=True)
         printed = run_example(Path(os.environ["FUNDUS_DATA"]).resolve(), folder)
-    PAGE.write_text(BLOCK.sub(lambda _: f"```text\n{printed}```\n", PAGE.read_text("utf-8")), "utf-8")
+    rewrite("validation.md", "example", f"```text\n{printed}```\n")
     print(printed, end="")
 
 

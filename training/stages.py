@@ -61,5 +61,11 @@ STAGES: dict[str, Training | Labelling] = {
         networks.RetinaNet, lambda chosen, _: RetinaTask(chosen, 448), 1200, 1.5e-3, unseen=("idrid",)
     ),
     "retina.pt": Training(networks.RetinaNet, lambda chosen, _: RetinaTask(chosen, 448), 4800, 1e-3, "retina-first.pt"),
+    "macula-first.pt": Training(
+        networks.MaculaNet, _located(MaculaTask, "landmarks-first.json"), 600, 8e-4, "retina-first.pt", ("idrid",)
+    ),
     "macula.pt": Training(networks.MaculaNet, _located(MaculaTask, "landmarks.json"), 2500, 8e-4, "retina.pt"),
 }
+
+HELD_OUT = sorted({name for stage in STAGES.values() if isinstance(stage, Training) for name in stage.unseen})
+"""Sources that the first stages' disease models never saw."""

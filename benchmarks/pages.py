@@ -1,0 +1,19 @@
+"""Writes measured figures into the docs, between `<!-- name -->` and `<!-- end of name -->`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def rewrite(page: str, name: str, text: str) -> None:
+    block = re.compile(f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL)
+    changed, count = block.subn(lambda _: text, (DOCS / page).read_text("utf-8"))
+    if count != 1:
+        raise SystemExit(f"{page} has no block '{name}'")
+    (DOCS / page).write_text(changed, "utf-8")

@@ -1,0 +1,62 @@
+"""From trained weights to a bundle, through the converter that customers use."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from converters.build import Conversion, Request, convert
+from converters.recipe import read_recipe
+from edge_runtime.engines.selection import select_engine
+from edge_runtime.screening.screener import Screener
+from training.data import Example, data_folder, examples
+from training.fit import cross_validated_errors, fit_recipe, outlined_ratios
+
+RECIPE = Path(__file__).with_name("recipe.toml")
+CALIBRATION_PHOTOGRAPHS, GATE_PHOTOGRAPHS = 64, 600
+
+
+def save_weights(trained: Mapping[str, Path], folder: Path) -> None:
+    """Where the recipe looks for them, seen from `folder`. In half precision, which halves what a clone holds."""
+    for name, network in read_recipe(RECIPE).models.items():
+        tensors = torch.load(trained[name], weights_only=True, map_location="cpu")
+        (folder / network.checkpoint).parent.mkdir(parents=True, exist_ok=True)
+        # A running variance can be too small for 16 bits.
+        halved = {key: (each.half() if each.ndim > 1 else each).contiguous() for key, each in tensors.items()}
+        save_file(halved, folder / network.checkpoint)
+
+
+def make_bundle(folder: Path, without: Sequence[str], workers: int, *, all_float: bool = False) -> Conversion:
+    """Only training photographs are used, and the experts' cup outlines."""
+    training, recipe = examples("train", without), read_recipe(RECIPE)
+    outlined = [each for each in examples(without=without) if each.row["mask_by"] == "human"]
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen = _from_each_source_in_turn([each for each in training if each.is_full_field])
+        calibration = _linked(chosen[:CALIBRATION_PHOTOGRAPHS], Path(scratch, "calibration"))
+        gate = _linked(chosen[CALIBRATION_PHOTOGRAPHS:][:GATE_PHOTOGRAPHS], Path(scratch, "gate"))
+        request = Request(recipe, folder, calibration, all_float=True, workers=workers)
+        unfitted = convert(request).bundle
+        screener = Screener(unfitted.manifest, select_engine(unfitted).runners)
+        ratios = outlined_ratios(screener, outlined)
+        errors, large = cross_validated_errors(ratios), ratios[:, 1] >= 0.7
+        print(f"Cup-to-disc error, cross-validated: {errors.mean():.3f}; {errors[large].mean():.3f} on large cups")
+        request = replace(request, recipe=fit_recipe(recipe, screener, training, ratios))
+        return convert(request if all_float else replace(request, gate_photographs=gate, all_float=False), print)
+
+
+def _from_each_source_in_turn(chosen: Sequence[Example]) -> list[Example]:
+    shuffled = [chosen[index] for index in np.random.default_rng(0).permutation(len(chosen))]
+    sources = sorted({each.source for each in chosen})
+    turns = {each: turn for name in sources for turn, each in enumerate(e for e in shuffled if e.source == name)}
+    return sorted(shuffled, key=turns.__getitem__)
+
+
+def _linked(chosen: Sequence[Example], folder: Path) -> Path:
+    folder.mkdir()
+    for example in chosen:
+        (folder / example.file.replace("/", "-")).symlink_to((data_folder() / example.file).resolve())
+    return folder
