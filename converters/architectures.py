@@ -22,22 +22,24 @@ _AUXILIARY = ("googlenet", "inception_v3")
 class BilinearDenseNet(nn.Module):
     """DenseNet-121 with bilinear pooling: the mean outer product of its features, by signed root and unit length.
 
-    `reduced` first takes the 1024 channels down to that many, with a 1 x 1 convolution.
+    `reduced` first takes the 1024 channels down to that many, with a 1 x 1 convolution. With `abnormal`, the classifier
+    has one more row, whose logit is a second output.
     """
 
-    def __init__(self, num_classes: int, reduced: int | None = None) -> None:
+    def __init__(self, num_classes: int, reduced: int | None = None, abnormal: bool = False) -> None:
         super().__init__()
         self.features = torchvision.models.densenet121().features
         self.reduce = nn.Conv2d(1024, reduced, 1) if reduced else nn.Identity()
-        self.classifier = nn.Linear((reduced or 1024) ** 2, num_classes)
+        self.classifier = nn.Linear((reduced or 1024) ** 2, num_classes + abnormal)
+        self._split = [num_classes, 1] if abnormal else [num_classes]
 
     def pool(self, pixels: Tensor) -> Tensor:
         features = self.reduce(self.features(pixels).relu()).flatten(2)
         products = (features @ features.transpose(1, 2) / features.shape[2]).flatten(1)
         return nn.functional.normalize(products.sign() * (products.abs() + 1e-8).sqrt())
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return torch.as_tensor(self.classifier(self.pool(pixels)))
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return torch.split(self.classifier(self.pool(pixels)), self._split, 1)
 
 
 def make_networks(network: Network, folder: Path) -> Iterator[nn.Module]:

@@ -11,7 +11,7 @@ from edge_runtime.bundles.manifest import Manifest
 
 def assemble(recipe: Recipe, folder: Path) -> Bundle:
     """The new bundle's manifest, with the graphs of only those models that it takes from the base."""
-    base = _read_base(recipe, folder)
+    base = read_base(recipe.base, folder) if recipe.base else None
     given = base.manifest.model_dump() if base else {"models": {}, "anatomy": {}, "quality": {}, "findings": {}}
     kept = given["findings"] if recipe.base_findings is None else recipe.base_findings
     if unknown := [name for name in kept if name not in given["findings"]]:
@@ -26,6 +26,7 @@ def assemble(recipe: Recipe, folder: Path) -> Bundle:
                 "anatomy": _laid_over(given["anatomy"], recipe.anatomy),
                 "quality": _laid_over(given["quality"], recipe.quality),
                 "findings": {name: given["findings"][name] for name in kept} | recipe.findings,
+                "rnfl": recipe.rnfl or given.get("rnfl"),
             }
         )
     used = {signal.partition(".")[0] for _, signal, _ in manifest.wiring()}
@@ -39,11 +40,9 @@ def assemble(recipe: Recipe, folder: Path) -> Bundle:
     return Bundle(manifest.model_copy(update=changes), graphs)
 
 
-def _read_base(recipe: Recipe, folder: Path) -> Bundle | None:
-    if recipe.base is None:
-        return None
+def read_base(base: str, folder: Path) -> Bundle:
     try:
-        return read_bundle(REFERENCE_BUNDLE if recipe.base == "reference" else folder / Path(recipe.base).expanduser())
+        return read_bundle(REFERENCE_BUNDLE if base == "reference" else folder / Path(base).expanduser())
     except BundleError as error:
         raise ConversionError(f"base: {error}") from error
 

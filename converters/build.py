@@ -89,13 +89,18 @@ def convert(request: Request, say: Callable[[str], None] = lambda line: None) ->
         name: _ladder(name, original, inputs[name], engines[_MAIN], quantise=name in quantised)
         for name, original in originals.items()
     }
-    chosen, figures = Search(gate, engines, recipe.parity, say).run(ladders)
+    search = Search(gate, engines, recipe.parity, say)
+    chosen, figures = search.run(ladders)
+    signed: dict[str, Runner] = {}
+    if any(form.precision == "int8" for form in chosen.values()):
+        signed, figures["tensorrt, simulated"] = search.signed(chosen, _FALLBACK)
 
     models, choices = dict(manifest.models), {}
     for name, form in chosen.items():
-        loaded = {each: engine.load(each.form_of(form.graph, form.precision)) for each, engine in engines.items()}
-        answers = known_answers(list(loaded.values()), inputs[name])
-        models[name] = models[name].model_copy(update={"precision": form.precision, "known_answers": answers})
+        model = models[name].model_copy(update={"precision": form.precision, "signed_int8": name in signed})
+        loaded = {each: engine.load(each.form_of(form.graph, model)) for each, engine in engines.items()}
+        sound = [*loaded.values(), *([signed[name]] if name in signed else [])]
+        models[name] = model.model_copy(update={"known_answers": known_answers(sound, inputs[name])})
         timed = {"original": originals[name].run} | {each.engine: loaded[each] for each in GATED if each != _FALLBACK}
         choices[name] = Choice(form, {title: milliseconds(runner, inputs[name][0]) for title, runner in timed.items()})
     graphs = {**draft.graphs, **{name: form.graph for name, form in chosen.items()}}
@@ -105,7 +110,7 @@ def convert(request: Request, say: Callable[[str], None] = lambda line: None) ->
 def base_runners(draft: Bundle, engine: Engine) -> dict[str, Runner]:
     """The base's models, for both sides of the gate. In float, or their own rounding would be laid to the new ones."""
     models = draft.manifest.models
-    return {name: engine.load(_FALLBACK.form_of(graph, models[name].precision)) for name, graph in draft.graphs.items()}
+    return {name: engine.load(_FALLBACK.form_of(graph, models[name])) for name, graph in draft.graphs.items()}
 
 
 def milliseconds(runner: Runner, batch: Array) -> float:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from converters.errors import ConversionError
 from edge_runtime.bundles import manifest
-from edge_runtime.bundles.manifest import Finding, Head, Model, Name, Spec, View
+from edge_runtime.bundles.manifest import Finding, Head, Model, Name, Rnfl, Spec, View
 
 MAX_RECIPE_BYTES = 1024**2
 
@@ -62,6 +62,7 @@ class Recipe(Spec):
     anatomy: dict[str, Any] = {}  # these two are laid over the base's, key by key; false removes a key
     quality: dict[str, Any] = {}
     findings: dict[Name, Finding] = {}
+    rnfl: Rnfl | None = None  # the base's by default
     colour_reference: dict[Name, tuple[float, ...]] | None = None
     parity: Demands = Demands()
 

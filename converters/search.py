@@ -9,8 +9,10 @@ from converters.gate import Gate, remembering
 from converters.parity import harm, shortfalls
 from converters.recipe import Demands
 from edge_runtime.bundles.manifest import Parity
+from edge_runtime.engines.float_form import float_form
 from edge_runtime.engines.protocol import Engine
 from edge_runtime.engines.selection import Candidate
+from edge_runtime.engines.signed_form import signed_form
 from edge_runtime.screening.signals import Runner
 
 
@@ -42,6 +44,19 @@ class Search:
             self._runners = {key: runner for key, runner in self._runners.items() if key[1] is not chosen[culprit]}
             chosen[culprit] = self._next(culprit, ladders[culprit])
 
+    def signed(self, chosen: Mapping[str, Form], simulator: Candidate) -> tuple[dict[str, Runner], Parity]:
+        """The models that also pass in TensorRT's signed form, simulated on the CPU. There the others run in float."""
+        others = {name: self._runner(simulator, form) for name, form in chosen.items()}
+        signed = {
+            name: remembering(self.engines[simulator].load(signed_form(form.graph)))
+            for name, form in chosen.items()
+            if form.precision == "int8"
+        }
+        while (failures := shortfalls(parity := self.gate.compare(others | signed), self.demands)) and signed:
+            del signed[self._culprit(signed, failures)]
+        self.say(f"Parity gate, TensorRT's form: INT8 passed for {', '.join(signed) or 'no model'}")
+        return signed, parity
+
     def _next(self, name: str, ladder: Iterator[Form]) -> Form:
         form = next(ladder)
         self.say(
@@ -51,7 +66,8 @@ class Search:
 
     def _runner(self, candidate: Candidate, form: Form) -> Runner:
         if (candidate, form) not in self._runners:
-            graph = candidate.form_of(form.graph, form.precision)
+            is_stored_form = candidate.precision == "int8" or form.precision == "float"
+            graph = form.graph if is_stored_form else float_form(form.graph)
             self._runners[candidate, form] = remembering(self.engines[candidate].load(graph))
         return self._runners[candidate, form]
 

@@ -1,7 +1,9 @@
 """From trained weights to a bundle, through the converter that customers use."""
 
+import itertools
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,9 +37,9 @@ def make_bundle(folder: Path, without: Sequence[str], workers: int, *, all_float
     training, recipe = examples("train", without), read_recipe(RECIPE)
     outlined = [each for each in examples(without=without) if each.row["mask_by"] == "human"]
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = _from_each_source_in_turn([each for each in training if each.is_full_field])
-        calibration = _linked(chosen[:CALIBRATION_PHOTOGRAPHS], Path(scratch, "calibration"))
-        gate = _linked(chosen[CALIBRATION_PHOTOGRAPHS:][:GATE_PHOTOGRAPHS], Path(scratch, "gate"))
+        chosen = in_turn([each for each in training if each.is_full_field], lambda each: each.source)
+        calibration = linked(chosen[:CALIBRATION_PHOTOGRAPHS], Path(scratch, "calibration"))
+        gate = linked(chosen[CALIBRATION_PHOTOGRAPHS:][:GATE_PHOTOGRAPHS], Path(scratch, "gate"))
         request = Request(recipe, folder, calibration, all_float=True, workers=workers)
         unfitted = convert(request).bundle
         screener = Screener(unfitted.manifest, select_engine(unfitted).runners)
@@ -48,14 +50,14 @@ def make_bundle(folder: Path, without: Sequence[str], workers: int, *, all_float
         return convert(request if all_float else replace(request, gate_photographs=gate, all_float=False), print)
 
 
-def _from_each_source_in_turn(chosen: Sequence[Example]) -> list[Example]:
+def in_turn(chosen: Sequence[Example], kind: Callable[[Example], str]) -> list[Example]:
+    """Shuffled, always alike, and then one of each kind after another."""
     shuffled = [chosen[index] for index in np.random.default_rng(0).permutation(len(chosen))]
-    sources = sorted({each.source for each in chosen})
-    turns = {each: turn for name in sources for turn, each in enumerate(e for e in shuffled if e.source == name)}
-    return sorted(shuffled, key=turns.__getitem__)
+    counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    return sorted(shuffled, key=lambda each: next(counters[kind(each)]))
 
 
-def _linked(chosen: Sequence[Example], folder: Path) -> Path:
+def linked(chosen: Sequence[Example], folder: Path) -> Path:
     folder.mkdir()
     for example in chosen:
         (folder / example.file.replace("/", "-")).symlink_to((data_folder() / example.file).resolve())

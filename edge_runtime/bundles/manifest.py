@@ -98,6 +98,7 @@ class Model(Spec):
     view: View
     heads: tuple[Head, ...] = Field(min_length=1)  # in the order of the graph's outputs
     precision: Literal["int8", "float"] = "float"
+    signed_int8: bool = False  # it also passed the parity gate with the signed activations that TensorRT needs
     known_answers: tuple[KnownAnswer, ...] = Field((), max_length=8)
 
 

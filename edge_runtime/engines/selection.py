@@ -13,6 +13,7 @@ import platformdirs
 
 from edge_runtime.bundles.archive import Bundle
 from edge_runtime.bundles.known_answers import why_wrong
+from edge_runtime.bundles.manifest import Model
 from edge_runtime.engines.cache import Cache
 from edge_runtime.engines.protocol import Engine, EngineError
 from edge_runtime.screening.signals import Runner
@@ -50,9 +51,12 @@ class Candidate:
         engine: Engine = getattr(module, ENGINES[self.engine])(self.device, cache, workers)
         return engine
 
-    def form_of(self, graph: bytes, precision: str) -> bytes:
-        """What this candidate runs of a graph that is stored in `precision`."""
-        if precision == "float" or self.precision == "int8":
+    def runs_in_int8(self, model: Model) -> bool:
+        return model.precision == self.precision == "int8" and (model.signed_int8 or self.engine != "tensorrt")
+
+    def form_of(self, graph: bytes, model: Model) -> bytes:
+        """What this candidate runs of a model's stored graph."""
+        if model.precision == "float" or self.runs_in_int8(model):
             return graph
         from edge_runtime.engines.float_form import float_form  # onnx is slow to import, and seldom needed
 
@@ -78,12 +82,11 @@ def select_engine(bundle: Bundle, engine: str | None = None, cache: Path | None 
         raise EngineError(f"there is no engine '{engine}'; use one of {', '.join(ENGINES)}")
     store = Cache(cache or platformdirs.user_cache_path("fundus-edge") / "engines")
     models = bundle.manifest.models
-    precisions = ("int8", "float") if any(model.precision == "int8" for model in models.values()) else ("float",)
     present = candidates(engine, heavy=sum(map(len, bundle.graphs.values())) > HEAVY_BUNDLE_BYTES)
     faults, absent = [], set()
-    for precision, place in ((precision, place) for precision in precisions for place in present):
+    for precision, place in ((precision, place) for precision in ("int8", "float") for place in present):
         candidate, opened = replace(place, precision=precision), None
-        if place in absent:
+        if place in absent or (precision == "int8" and not any(map(candidate.runs_in_int8, models.values()))):
             continue
         try:
             opened = candidate.open(store, workers)
@@ -99,7 +102,7 @@ def select_engine(bundle: Bundle, engine: str | None = None, cache: Path | None 
 
 def _proven_runner(bundle: Bundle, name: str, candidate: Candidate, engine: Engine) -> Runner:
     model = bundle.manifest.models[name]
-    runner = engine.load(candidate.form_of(bundle.graphs[name], model.precision))
+    runner = engine.load(candidate.form_of(bundle.graphs[name], model))
     # At every start: it takes milliseconds, warms the engine up, and no change of driver or hardware can slip past.
     if fault := why_wrong(model, runner):
         raise EngineError(f"model {name} {fault}")
