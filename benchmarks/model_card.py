@@ -100,7 +100,9 @@ def main() -> None:
         chosen = [each for each in examples(None if options.held_out else "test") if each.source == source]
         report, screened = evaluate(chosen, options.held_out or options.bundle)
         records |= zip(chosen, screened, strict=True)
-        rows += [finding_row(name, source, report) for name in (UNSEEN[source] if options.held_out else report["findings"])]
+        rows += [
+            finding_row(name, source, report) for name in (UNSEEN[source] if options.held_out else report["findings"])
+        ]
     tables = {"held out" if options.held_out else "test splits": markdown(HEADER, sorted(rows))}
     if not options.held_out:
         tables["anatomy"] = markdown(("Measure", "On", "Figure"), [*anatomy_rows(records), *quality_rows(records)])

@@ -115,7 +115,9 @@ def prepare(system: str, folder: Path, screen: Callable[[Example], Screening]) -
             linked(list(each), Path(scratch, str(len(each)))) for each in (calibration[:2], calibration, gate)
         )
         if not (folder / "int8.bundle").exists():
-            convert("build", recipe, "--photographs", few, "--gate-photographs", many, "--output", folder / "int8.bundle")
+            convert(
+                "build", recipe, "--photographs", few, "--gate-photographs", many, "--output", folder / "int8.bundle"
+            )
         if not (folder / "float.bundle").exists():
             convert("build", recipe, "--photographs", one, "--float", "--output", folder / "float.bundle")
     return list(gate)
@@ -127,7 +129,10 @@ def through_daemon(path: Path, chosen: Sequence[Example]) -> None:
         with RunningDaemon(Path(scratch), settings) as daemon:
             for number, example in enumerate(chosen):
                 record = daemon.capture(f"{number}.jpg", (data_folder() / example.file).read_bytes())
-                if record["outcome"] == "failed" or record["findings"].keys() != read_bundle(path).manifest.findings.keys():
+                if (
+                    record["outcome"] == "failed"
+                    or record["findings"].keys() != read_bundle(path).manifest.findings.keys()
+                ):
                     raise SystemExit(f"{path} does not run in the daemon: {record['detail']}")
 
 

@@ -9,8 +9,8 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from converters.errors import ConversionError
-from converters.quantise.layers import find_layers
 from converters.quantise.equalise import CENTRED
+from converters.quantise.layers import find_layers
 from converters.recipe import Network
 from edge_runtime.engines.graph import Array, Graph, Node
 

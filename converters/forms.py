@@ -73,7 +73,7 @@ class _Ladder:
         first = min(tried, key=lambda choice: tried[choice].error / (_WORTH_FLOAT_SUMS if choice[0] else 1))
         sums, coverage = best = min(tried, key=lambda choice: tried[choice].error)
         fastest = [tried[choice] for choice in dict.fromkeys((first, best))]
-        del tried
+        tried.clear()  # each form of a large model is a hundred megabytes
         yield from fastest
         error = fastest[-1].error
         for in_float in self._float_layers(sums, coverage):

@@ -30,7 +30,7 @@ class Network(Spec):
 
     checkpoint: Path
     architecture: str | None = None  # not needed for ONNX and torch.export, which hold their own
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field({})
     weights: str | None = None  # the part of the checkpoint to take, where it holds several networks
     # No defaults: the parity gate cannot see a wrong guess, as PyTorch would be given it too.
     mean: Annotated[tuple[Mean, Mean, Mean], BeforeValidator(_for_each_channel)]
@@ -59,9 +59,9 @@ class Recipe(Spec):
     base: str | None = None  # "reference", or a bundle's path
     base_findings: tuple[Name, ...] | None = None  # those to keep; all of them by default
     models: dict[Name, Network] = Field(min_length=1)
-    anatomy: dict[str, Any] = {}  # these two are laid over the base's, key by key; false removes a key
-    quality: dict[str, Any] = {}
-    findings: dict[Name, Finding] = {}
+    anatomy: dict[str, Any] = Field({})  # these two are laid over the base's, key by key; false removes a key
+    quality: dict[str, Any] = Field({})
+    findings: dict[Name, Finding] = Field({})
     rnfl: Rnfl | None = None  # the base's by default
     colour_reference: dict[Name, tuple[float, ...]] | None = None
     parity: Demands = Demands()

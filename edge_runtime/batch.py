@@ -11,7 +11,8 @@ import cv2
 
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.identity import Identity
-from edge_runtime.capture.reader import Capture, is_capture_name, read_file
+from edge_runtime.capture.names import is_picture_name
+from edge_runtime.capture.reader import Capture, read_captures
 from edge_runtime.pipeline import Camera, Pipeline, Result
 
 MAX_WORKERS = 8  # beyond this, the share of the work that holds the interpreter's lock leaves nothing to gain
@@ -25,13 +26,13 @@ def workers_for(files: int) -> int:
     return max(1, min(files, cores, MAX_WORKERS))
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """Files as given, and the captures below each folder by name."""
+def expand(paths: Iterable[Path], is_wanted: Callable[[str], bool] = is_picture_name) -> list[Path]:
+    """Files as given, and the wanted ones below each folder by name."""
     files: list[Path] = []
     for path in paths:
         if path.is_dir():
             files += sorted(
-                each for each in path.rglob("*") if is_capture_name(str(each.relative_to(path))) and each.is_file()
+                each for each in path.rglob("*") if is_wanted(str(each.relative_to(path))) and each.is_file()
             )
         else:
             files.append(path)
@@ -51,13 +52,20 @@ def in_order(work: Callable[[Item], Answer], items: Iterable[Item], workers: int
             yield waiting.popleft().result()
 
 
-def screen_file(pipeline: Pipeline, path: Path, camera: Camera) -> tuple[Path, Capture, Result]:
+def captures_in(path: Path, field_pixels: int, *, may_be_none: bool = False) -> list[Capture]:
+    """Never raises. With `may_be_none`, a table of something other than scans gives none instead of a rejection."""
     try:
-        capture = read_file(path, str(path), pipeline.field_pixels, None)
+        if (captures := read_captures(path, str(path), field_pixels)) or may_be_none:
+            return captures
+        refusal = Rejected("unsupported", "The table has no columns of RNFL thickness, such as QUADRANT_S.")
     except OSError as error:
-        capture = Capture(
-            str(path), Identity(), str(path), Rejected("damaged", f"The file cannot be read: {error.strerror}.")
-        )
+        refusal = Rejected("damaged", f"The file cannot be read: {error.strerror}.")
+    return [Capture(str(path), Identity(), str(path), refusal)]
+
+
+def screen_file(pipeline: Pipeline, path: Path, camera: Camera) -> tuple[Path, Capture, Result]:
+    """For a file that should be a photograph."""
+    capture = captures_in(path, pipeline.field_pixels)[0]
     return path, capture, pipeline.process(capture, camera)
 
 

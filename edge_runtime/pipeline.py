@@ -7,11 +7,13 @@ from typing import Any, Protocol
 from edge_runtime.bundles import manifest
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.reader import Capture
-from edge_runtime.record import SCHEMA, FindingRecord, Record
+from edge_runtime.capture.scan import Scan
+from edge_runtime.record import RNFL, SCHEMA, FindingRecord, Record
 from edge_runtime.screening.anatomy import Anatomy
 from edge_runtime.screening.findings import Finding
 from edge_runtime.screening.heads import ModelFault
 from edge_runtime.screening.pyramid import Pixels
+from edge_runtime.screening.rnfl import screen_scan
 from edge_runtime.screening.screener import Policy, PolicyError, Screener, Screening
 
 log = logging.getLogger(__name__)
@@ -59,6 +61,8 @@ class Pipeline:
             )
             return Result(record, None)
         try:
+            if isinstance(capture.content, Scan):
+                return Result(self._with_scan(record, capture.content, camera.policy), None)
             recolour = camera.calibration.apply if camera.calibration else None
             screening = self.screener.screen(capture.content.pixels, camera.policy, recolour)
             return Result(self._filled(record, screening, capture.content.scale, camera), screening)
@@ -71,7 +75,7 @@ class Pipeline:
     def failure(self, capture: Capture, camera: Camera, detail: str | None) -> Record:
         """The record of a capture that has no verdict through our own fault."""
         identity = capture.identity
-        return {
+        record: Record = {
             "schema": SCHEMA,
             "id": capture.id,
             "file": capture.name,
@@ -91,6 +95,26 @@ class Pipeline:
             "engine": self.engine,
             "calibration": None,
         }
+        if capture.row:
+            record["row"] = capture.row
+        return record
+
+    def _with_scan(self, record: Record, scan: Scan, policy: Policy) -> Record:
+        bundle = self.screener.manifest
+        if not bundle.rnfl:
+            detail = f"Bundle {bundle.id} has no model for RNFL tables."
+            record.update({"outcome": "rejected", "reasons": ["unsupported"], "detail": detail})
+            return record
+        classify, threshold = self.screener.runners.get(RNFL), policy.thresholds_for(bundle)[RNFL]
+        screening = screen_scan(scan, bundle.rnfl, classify, threshold, ungated=policy.ignore_quality)
+        found = screening.finding
+        record["outcome"] = "retake" if not found.gradable else "refer" if found.positive else "no_referral"
+        record.update({"reasons": list(screening.reasons), "detail": screening.detail})
+        record["findings"][RNFL] = _finding(found, None)
+        record["findings"][RNFL].update({"method": bundle.rnfl.title, "thickness": scan.thickness.get("average")})
+        if scan.signal_strength is not None and scan.signal_strength >= 0:
+            record["quality"] = {"score": scan.signal_strength / 10}
+        return record
 
     def _filled(self, record: Record, screening: Screening, scale: float, camera: Camera) -> Record:
         specs, guess = self.screener.manifest.findings, camera.policy.ignore_quality
@@ -125,17 +149,17 @@ def _anatomy(anatomy: Anatomy, scale: float, *, measurable: bool, guess: bool) -
     }
 
 
-def _finding(finding: Finding, spec: manifest.Finding) -> FindingRecord:
+def _finding(finding: Finding, spec: manifest.Finding | None) -> FindingRecord:
     record: FindingRecord = {
         "gradable": finding.gradable,
         "score": finding.score,
         "threshold": finding.threshold,
         "positive": finding.positive,
     }
-    if spec.grades:
+    if spec and spec.grades:
         record["grade"] = finding.grade
     if len(finding.members) > 1:
         record["members"] = {name: round(opinion, 6) for name, opinion in finding.members.items()}
-    if not spec.referable:
+    if spec and not spec.referable:
         record["referable"] = False
     return record

@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 SCHEMA = 1
+RNFL = "rnfl"  # the finding of an OCT scan
 DISCLAIMER = "fundus-edge is not a cleared medical device, and its reference bundle is for evaluation only."
 
 Outcome = Literal["refer", "no_referral", "retake", "rejected", "failed"]
@@ -20,9 +21,11 @@ class FindingRecord(_AnyFinding, total=False):
     grade: int | None  # for findings that have grades
     members: dict[str, float]  # for findings with more than one member
     referable: bool  # present, and false, for findings that never cause a referral
+    method: str  # of `rnfl`: the rule or the model that gave the score
+    thickness: float | None  # of `rnfl`: the mean, in micrometres
 
 
-class Record(TypedDict):
+class _AnyRecord(TypedDict):
     schema: int
     id: str
     file: str
@@ -33,7 +36,7 @@ class Record(TypedDict):
     taken: str | None  # ISO 8601, as the camera stated it
     outcome: Outcome
     reasons: list[str]
-    detail: str | None  # a sentence on why a capture was rejected or failed; it never names a file or a patient
+    detail: str | None  # a sentence on what is amiss with the capture; it never names a file or a patient
     field: dict[str, float] | None
     anatomy: dict[str, Any] | None
     quality: dict[str, float] | None
@@ -41,6 +44,10 @@ class Record(TypedDict):
     bundle: str
     engine: str
     calibration: str | None
+
+
+class Record(_AnyRecord, total=False):
+    row: int  # for an eye of an RNFL table
 
 
 def gradability(record: Record) -> Literal["good", "retake", "fault"]:

@@ -1,4 +1,4 @@
-"""Bias correction. Much of a retina is flat, so rounding errs the same way over whole regions and shifts every score."""
+"""Bias correction. Much of a retina is flat, so rounding errs alike over whole regions and shifts every score."""
 
 import math
 from collections.abc import Sequence

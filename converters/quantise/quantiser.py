@@ -48,7 +48,8 @@ class Quantiser:
             math.prod(shapes[node.output])
             * (math.prod(shapes[node.inputs[1]][1:]) if "Conv" in node.op else shapes[node.inputs[0]][-1])
             for node in self._graph.nodes
-            if node.op in ("Conv", "ConvTranspose", "Gemm", "MatMul") and shapes.keys() >= {*node.inputs[:2], node.output}
+            if node.op in ("Conv", "ConvTranspose", "Gemm", "MatMul")
+            and shapes.keys() >= {*node.inputs[:2], node.output}
         )
 
     def write(self, in_int8: Collection[str], coverage: float, most_inputs: int | None = None) -> bytes:

@@ -1,6 +1,7 @@
 """The bundle as a file: a zip archive of `manifest.json` and `models/<name>.onnx`.
 
 Under `files`, manifest.json pins the SHA-256 of every other member, so whoever trusts its bytes can trust them all.
+A signed bundle also has `signatures.json`.
 """
 
 import hashlib
@@ -8,26 +9,37 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from calibration.storage import write_atomically
 from edge_runtime.bundles.manifest import FORMAT, Manifest
 
 REFERENCE_BUNDLE = Path(__file__).with_name("reference.bundle")
-MANIFEST = "manifest.json"
+MANIFEST, SIGNATURES = "manifest.json", "signatures.json"
 
 MAX_BUNDLE_BYTES = 2 * 1024**3  # as a file, and unpacked
 MAX_MANIFEST_BYTES = 4 * 1024**2
 MAX_MEMBERS = 64
+MAX_SIGNATURE_BYTES = 16 * 1024
 _MAX_READ_AT_OPENING = 128 * 1024  # zip's list of members, or its search for the end of that list
 
 
 class BundleError(Exception):
-    """A bundle that cannot be used, and why."""
+    """A bundle that cannot be used, and why. `cause` is the part that names no path."""
+
+    def __init__(self, cause: str, path: Path | None = None) -> None:
+        super().__init__(f"{path} is not a usable bundle: {cause}" if path else cause)
+        self.cause = cause
+
+
+Signatures = dict[str, str]  # in hex, by the id of the key
+Vouch = Callable[[bytes, Signatures], object]
+"""Takes the manifest's bytes before anything in them is read, and raises BundleError if they cannot be trusted."""
 
 
 @dataclass(frozen=True)
@@ -36,19 +48,18 @@ class Bundle:
     graphs: Mapping[str, bytes]  # ONNX, by the name of the model
 
 
-def read_bundle(path: Path) -> Bundle:
-    try:
-        if path.stat().st_size > MAX_BUNDLE_BYTES:
-            raise BundleError(f"it is larger than {MAX_BUNDLE_BYTES >> 20} MB")
-        with _Guarded(path) as file, zipfile.ZipFile(file) as archive:
-            file.limit = MAX_BUNDLE_BYTES
-            return _unpack(archive)
-    except OSError as error:
-        raise BundleError(f"{path} cannot be read: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise BundleError(f"{path} is damaged, or is not a bundle: {error}") from error
-    except BundleError as error:
-        raise BundleError(f"{path} is not a usable bundle: {error}") from error
+def read_bundle(path: Path, vouch: Vouch | None = None) -> Bundle:
+    with _opened(path) as archive:
+        return _unpack(archive, vouch)
+
+
+def add_signature(path: Path, sign: Callable[[bytes], Signatures]) -> None:
+    """`sign` takes the manifest's bytes."""
+    signatures: Signatures = {}
+    with _opened(path) as archive:
+        _unpack(archive, lambda manifest, earlier: signatures.update(earlier | sign(manifest)))
+        members = {entry.filename: _read_member(archive, entry) for entry in archive.infolist()}
+    _write_members(members | {SIGNATURES: json.dumps(signatures, indent=1).encode()}, path)
 
 
 def write_bundle(bundle: Bundle, path: Path) -> None:
@@ -58,18 +69,38 @@ def write_bundle(bundle: Bundle, path: Path) -> None:
     files = {_graph_member(name): bundle.graphs[name] for name in bundle.manifest.models}
     pins = {member: hashlib.sha256(content).hexdigest() for member, content in files.items()}
     manifest = json.dumps(bundle.manifest.model_dump(mode="json") | {"files": pins}, indent=1).encode()
+    _write_members({MANIFEST: manifest, **files}, path)
+
+
+def _write_members(members: Mapping[str, bytes], path: Path) -> None:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        for member, content in {MANIFEST: manifest, **files}.items():
+        for member, content in members.items():
             entry = zipfile.ZipInfo(member)  # dated 1980 and not compressed, so neither clock nor zlib shows
             entry.create_system, entry.external_attr = 3, 0o644 << 16
             archive.writestr(entry, content)
-    if packed.tell() > MAX_BUNDLE_BYTES or len(manifest) > MAX_MANIFEST_BYTES:
+    if packed.tell() > MAX_BUNDLE_BYTES or len(members[MANIFEST]) > MAX_MANIFEST_BYTES:
         raise BundleError(f"the limit is {MAX_BUNDLE_BYTES >> 20} MB, and {MAX_MANIFEST_BYTES >> 20} for the manifest")
     try:
         write_atomically(path, packed.getvalue())
     except OSError as error:
         raise BundleError(f"{path} cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        if path.stat().st_size > MAX_BUNDLE_BYTES:
+            raise BundleError(f"it is larger than {MAX_BUNDLE_BYTES >> 20} MB")
+        with _Guarded(path) as file, zipfile.ZipFile(file) as archive:
+            file.limit = MAX_BUNDLE_BYTES
+            yield archive
+    except OSError as error:
+        raise BundleError(f"it cannot be read: {error.strerror or error}", path) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise BundleError(f"it is damaged, or is something else: {error!s:.200}", path) from error
+    except BundleError as error:
+        raise BundleError(error.cause, path) from error
 
 
 class _Guarded(io.FileIO):
@@ -83,7 +114,7 @@ class _Guarded(io.FileIO):
         return super().read(size)
 
 
-def _unpack(archive: zipfile.ZipFile) -> Bundle:
+def _unpack(archive: zipfile.ZipFile, vouch: Vouch | None) -> Bundle:
     entries = {entry.filename: entry for entry in archive.infolist()}
     if len(archive.infolist()) > min(len(entries), MAX_MEMBERS):
         raise BundleError(f"it has more than {MAX_MEMBERS} members, or one twice")
@@ -92,10 +123,15 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
     unpacked = sum(entry.file_size for entry in entries.values())
     if unpacked > MAX_BUNDLE_BYTES or entries[MANIFEST].file_size > MAX_MANIFEST_BYTES:
         raise BundleError(f"it unpacks to more than {MAX_BUNDLE_BYTES >> 20} MB, or its manifest is too large")
-    manifest, pins = _parse_manifest(_read_member(archive, entries.pop(MANIFEST)))
+    text, signed = _read_member(archive, entries.pop(MANIFEST)), entries.pop(SIGNATURES, None)
+    if signed and signed.file_size > MAX_SIGNATURE_BYTES:
+        raise BundleError("it has too many signatures")
+    if vouch:
+        vouch(text, TypeAdapter(Signatures).validate_json(_read_member(archive, signed)) if signed else {})
+    manifest, pins = _parse_manifest(text)
     members = {name: _graph_member(name) for name in manifest.models}
     if odd := entries.keys() ^ members.values():
-        raise BundleError(f"its members are not those of its manifest: {min(odd)!r} is missing or extra")
+        raise BundleError(f"its members are not those of its manifest: {min(odd)!r:.80} is missing or extra")
     graphs = {name: _read_member(archive, entries[member]) for name, member in members.items()}
     if pins != {members[name]: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}:
         raise BundleError("its models do not have the SHA-256 that its manifest gives")

@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from edge_runtime.record import RNFL
+
 FORMAT = 1
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_]*$", max_length=48)]
@@ -19,9 +21,6 @@ Level = Annotated[int, Field(ge=0, le=255)]
 
 MEASURES = ("measure.vcdr",)
 """Signals that the runtime works out from the outlines of disc and cup."""
-
-RNFL = "rnfl"
-"""The finding of an OCT scan."""
 
 # Clock hours are a right eye's, whichever eye was scanned. `without_nasal` is the mean of the other three quadrants.
 Sector = Literal[
@@ -200,8 +199,8 @@ class FittedModel(Spec):
     # For each sector, the intercept and then a slope for each factor.
     compensation: tuple[tuple[float, ...], ...]  # of all the healthy eyes, for a population that is not listed
     populations: dict[str, tuple[tuple[float, ...], ...]] = Field({}, max_length=64)
-    members: tuple[Name, ...] = Field(min_length=1)
-    graph: Base64Bytes = Field(repr=False)  # ONNX, from eyes x sectors to eyes x members. Small enough to keep here.
+    # ONNX, from eyes x sectors to a last output of eyes x (healthy, glaucoma). Small enough to keep here.
+    members: dict[Name, Base64Bytes] = Field(min_length=1, max_length=16, repr=False)
     known_answers: tuple[RnflAnswer, ...] = Field(min_length=1, max_length=64)
 
     @model_validator(mode="after")
@@ -285,8 +284,8 @@ class Manifest(Spec):
 
     @model_validator(mode="after")
     def _check_wiring(self) -> "Manifest":
-        if RNFL in self.findings:
-            raise ValueError(f"'{RNFL}' is the finding of an OCT scan; give findings.{RNFL} another name")
+        if RNFL in (*self.findings, *self.models):
+            raise ValueError(f"'{RNFL}' is the finding of an OCT scan; give your finding or model another name")
         kinds: dict[str, str] = dict.fromkeys(MEASURES if self.anatomy.cup_outline else (), "measure")
         for name, model in self.models.items():
             for head in model.heads:

@@ -42,7 +42,7 @@ _FIELDS = {
     "uid": r"\d+(?:\.\d+)+",
     "text": r"[^_/]*",
 }
-_EYES: dict[str, Eye] = {
+EYES: dict[str, Eye] = {
     **dict.fromkeys(("od", "r", "re", "right"), "right"),
     **dict.fromkeys(("os", "l", "le", "left"), "left"),
 }
@@ -50,6 +50,7 @@ _FIRST_DIGITAL_YEAR = 1990  # an earlier date is a birth date, or an identifier
 
 # Those from bmp on cannot be screened, but a camera that is set to write them must not be ignored in silence.
 _PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|tiff?|dcm|dicom|dic|ima|bmp|jp2|webp|heic)\Z", re.IGNORECASE)
+_TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xlsx)\Z", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(r"\.(?=[\d!]*[a-z])[a-z0-9!_~-]{1,12}\Z|~\Z", re.IGNORECASE)
 _COPY_SUFFIX = re.compile(r"( - Copy| copy)?( \(\d+\))?\Z")
 _BESIDE = re.compile(
@@ -80,13 +81,21 @@ class Reading:
 
 
 def is_capture_name(name: str) -> bool:
-    """Whether a file could be a capture. `name` is its path below the camera's folder, or its name alone."""
+    """Whether a file could hold captures. `name` is its path below the camera's folder, or its name alone."""
+    return is_picture_name(name) or (is_table_name(name) and not _BESIDE.search(name.replace("\\", "/")))
+
+
+def is_table_name(name: str) -> bool:
+    return bool(_TABLE_SUFFIX.search(name))
+
+
+def is_picture_name(name: str) -> bool:
     name = name.replace("\\", "/")
     return not _BESIDE.search(name) and bool(_PICTURE_SUFFIX.search(name) or not _OTHER_SUFFIX.search(name))
 
 
 def without_suffix(name: str) -> str:
-    return _PICTURE_SUFFIX.sub("", name.replace("\\", "/"))
+    return (_TABLE_SUFFIX if is_table_name(name) else _PICTURE_SUFFIX).sub("", name.replace("\\", "/"))
 
 
 def check_pattern(pattern: str) -> str:
@@ -110,7 +119,7 @@ def read_name(name: str, pattern: str | None = None) -> Reading:
             if each.patterns != ("canon-cr2",) or any(map(str.isdigit, each.identity.patient or "0"))
         ]
     if not readings:
-        eyes = {_EYES[token.lower()] for token in _LONE_EYE.findall(stem.rpartition("/")[2])}
+        eyes = {EYES[token.lower()] for token in _LONE_EYE.findall(stem.rpartition("/")[2])}
         return Reading(Identity(eye=_agreed(eyes)))
     stated = [each.identity for each in readings]
     return Reading(
@@ -147,7 +156,7 @@ def _read(stem: str, pattern: str) -> Reading | None:
                 taken = datetime.combine(taken, time(*(int(parts[each] or 0) for each in ("hour", "minute", "second"))))  # type: ignore[arg-type]
     named = set(expression.groupindex.values())
     modes = " ".join(mode for index, mode in enumerate(match.groups(), 1) if index not in named)
-    identity = Identity(known_patient(parts.get("patient")), _EYES.get(parts.get("eye", "").casefold()), taken)
+    identity = Identity(known_patient(parts.get("patient")), EYES.get(parts.get("eye", "").casefold()), taken)
     return Reading(identity, (pattern,), bool(_OTHER_MODE.search(modes)))
 
 

@@ -12,10 +12,9 @@ from edge_runtime.capture.dicom import Companion, is_companion
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.identity import Identity, combine
 from edge_runtime.capture.limits import MAX_FILE_BYTES, too_many
-from edge_runtime.capture.names import is_capture_name, read_name
+from edge_runtime.capture.names import is_table_name, read_name
 from edge_runtime.capture.picture import Picture
-
-__all__ = ["Capture", "Inspection", "inspect_capture", "inspect_file", "is_capture_name", "read_capture", "read_file"]
+from edge_runtime.capture.scan import Scan
 
 _HEAD_BYTES = 2**16  # all that is read of a file that is too large
 
@@ -30,7 +29,8 @@ class Capture:
     name: str  # the file's path below its camera's folder, or as the user gave it
     identity: Identity
     digest: str  # of the picture, whatever file holds it
-    content: Photograph | Rejected
+    content: Photograph | Scan | Rejected
+    row: int | None = None  # of a table
 
     @property
     def id(self) -> str:
@@ -83,9 +83,7 @@ def inspect_capture(data: bytes, name: str, pattern: str | None = None) -> Inspe
 
 def inspect_file(path: Path, name: str, pattern: str | None = None) -> Inspection:
     """Raises OSError if the file cannot be read."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
-        raise OSError(errno.EINVAL, "Not a regular file")
+    status = _regular(path)
     if status.st_size <= MAX_FILE_BYTES:
         return inspect_capture(path.read_bytes(), name, pattern)
     with path.open("rb") as file:
@@ -102,6 +100,42 @@ def read_capture(data: bytes, name: str, field_pixels: int, pattern: str | None 
 def read_file(path: Path, name: str, field_pixels: int, pattern: str | None = None) -> Capture:
     """As `read_capture`, but raises OSError if the file cannot be read."""
     return inspect_file(path, name, pattern).read(field_pixels)
+
+
+def read_captures(file: bytes | Path, name: str, field_pixels: int, pattern: str | None = None) -> list[Capture]:
+    """A picture is one capture, and an RNFL table one for each eye. A table of something else is none."""
+    if not is_table_name(name):
+        inspection = (
+            inspect_file(file, name, pattern) if isinstance(file, Path) else inspect_capture(file, name, pattern)
+        )
+        return [inspection.read(field_pixels)]
+    from edge_runtime.capture.rnfl_table import LIMITS, read_scans
+
+    if isinstance(file, Path):
+        _regular(file)
+        with file.open("rb") as opened:
+            file = opened.read(LIMITS.file_bytes + 1)
+    named = read_name(name, pattern).identity
+    try:
+        rows = read_scans(file)
+    except Rejected as rejection:
+        return [_refused(file, len(file), name, named, rejection).read(field_pixels)]
+    captures = []
+    for row in rows:
+        identity = combine(row.identity, named)
+        # Two people can have the same few numbers, so these alone do not make a scan the same one.
+        whose = identity.patient or (os.fsencode(name), row.number)
+        values = repr(row.content if isinstance(row.content, Scan) else row.others)
+        digest = hashlib.sha256(repr((whose, identity.eye, identity.taken, values)).encode()).hexdigest()
+        captures.append(Capture(name, identity, digest, row.content, row.number))
+    return captures
+
+
+def _regular(path: Path) -> os.stat_result:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
+        raise OSError(errno.EINVAL, "Not a regular file")
+    return status
 
 
 def _refused(data: bytes, size: int, name: str, identity: Identity, refusal: Rejected) -> Inspection:

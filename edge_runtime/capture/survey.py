@@ -8,7 +8,7 @@ from typing import Literal
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.identity import Identity
 from edge_runtime.capture.names import is_capture_name, read_name
-from edge_runtime.capture.reader import Capture, read_file
+from edge_runtime.capture.reader import Capture, read_captures
 from edge_runtime.capture.twins import Twins
 
 _FIELD_PIXELS = 512
@@ -39,12 +39,15 @@ def survey(folder: Path, names: Iterable[str], pattern: str | None) -> Iterator[
             yield Entry(name, "ignored", "Not the name of a capture.")
             continue
         try:
-            capture = twins.unite(read_file(folder / name, name, _FIELD_PIXELS, pattern))
+            captures = read_captures(folder / name, name, _FIELD_PIXELS, pattern)
         except OSError as error:
             yield Entry(name, "unreadable", f"{error.strerror}.")
             continue
-        treatment, detail = _treatment(capture, first_names.setdefault(capture.id, name))
-        yield Entry(name, treatment, detail, capture.identity, read_name(name, pattern).patterns)
+        if not captures:
+            yield Entry(name, "ignored", "Not a table of RNFL thickness.")
+        for capture in map(twins.unite, captures):
+            treatment, detail = _treatment(capture, first_names.setdefault(capture.id, name))
+            yield Entry(name, treatment, detail, capture.identity, read_name(name, pattern).patterns)
 
 
 def _treatment(capture: Capture, first_name: str) -> tuple[Treatment, str | None]:

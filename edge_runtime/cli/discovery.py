@@ -28,4 +28,4 @@ def add_commands(app: typer.Typer, package: ModuleType) -> None:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=module.name)
         else:
-            app.command(module.name)(command)
+            app.command(module.name.replace("_", "-"))(command)

@@ -42,3 +42,23 @@ def open_pipeline(bundle: Path | None, engine: EngineName | None, workers: int =
     except (BundleError, EngineError) as error:
         fail(error)
     return Pipeline(Screener(opened.manifest, selection.runners), selection.engine)
+
+
+def assignments(options: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = [option.partition("=") for option in options or ()]
+    for name, equals, value in pairs:
+        if not name or not value:
+            fail(f"{flag} takes NAME=VALUE, not '{name}{equals}{value}'")
+    return {name.strip().casefold(): value.strip() for name, _, value in pairs}
+
+
+def _threshold(text: str) -> float | str:
+    try:
+        value = float(text)
+    except ValueError:
+        return text
+    return value if 0 < value < 1 else fail(f"a threshold lies between 0 and 1, and {text} does not")
+
+
+def thresholds_of(options: list[str] | None) -> dict[str, float | str]:
+    return {name: _threshold(value) for name, value in assignments(options, "--threshold").items()}

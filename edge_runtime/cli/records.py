@@ -26,13 +26,18 @@ def print_records(records: Sequence[Record]) -> None:
     findings = list(dict.fromkeys(name for record in records for name in record["findings"]))
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("File", overflow="fold", min_width=14)
-    for heading in ("Eye", "Outcome", *(name.capitalize() for name in findings), "Cup"):
+    for heading in (
+        "Eye",
+        "Outcome",
+        *(name.upper() if name == "rnfl" else name.capitalize() for name in findings),
+        "Cup",
+    ):
         table.add_column(heading, no_wrap=True)
     table.add_column("Reasons", overflow="fold", min_width=10)
     for record in records:
         vcdr = (record["anatomy"] or {}).get("vcdr")
         table.add_row(
-            Text(printable(record["file"])),
+            Text(printable(record["file"]) + (f", row {record['row']}" if "row" in record else "")),
             (record["eye"] or "-") + ("?" if record["eye_conflict"] else ""),
             Text(record["outcome"].replace("_", " "), OUTCOME_STYLES[record["outcome"]]),
             *(_cell(record["findings"].get(name)) for name in findings),

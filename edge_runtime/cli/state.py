@@ -1,5 +1,6 @@
 """What the commands that work on a state folder share."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ StateOption = Annotated[
         file_okay=False,
         metavar="DIR",
         envvar="FUNDUS_STATE",
-        help="The daemon's own folder. By default ~/.local/state/fundus-edge.",
+        help="The daemon's own folder. By default the service's for root, else ~/.local/state/fundus-edge.",
     ),
 ]
 WatchOption = Annotated[
@@ -36,10 +37,27 @@ def opened_state(folder: Path | None) -> Iterator[StateFolder]:
     """Ends the command with a message if the folder or its ledger cannot be used."""
     state = StateFolder(folder or default_state())
     try:
-        yield state
+        with _as_its_owner(state.root):
+            yield state
     except StateError as error:
         fail(error)
     except PermissionError:
-        fail(f"{state.root} is closed to this user. Run the command as the user that the daemon runs as.")
+        fail(f"{state.root} is closed to this user. Use sudo, or the user that the daemon runs as.")
     except sqlite3.Error as error:
         fail(f"The ledger in {state.root} cannot be used: {error}.", 1)
+
+
+@contextmanager
+def _as_its_owner(folder: Path) -> Iterator[None]:
+    """Under sudo, files that the service must go on writing would otherwise become root's."""
+    if os.geteuid() != 0 or not folder.is_dir() or (owner := folder.stat()).st_uid == 0:
+        yield
+        return
+    group = os.getegid()
+    os.setegid(owner.st_gid)
+    os.seteuid(owner.st_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(group)

@@ -1,6 +1,7 @@
 """Stored results, visits and the status, for people."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -9,6 +10,9 @@ from rich.text import Text
 from edge_runtime.cli.records import OUTCOME_STYLES, printable
 from edge_runtime.daemon.status import Status
 from edge_runtime.ledger.records import StoredRecord, VisitRecord, local_time
+
+if TYPE_CHECKING:
+    from edge_runtime.fleet.watch import Device
 
 Row = Sequence[str | Text | None]
 
@@ -63,8 +67,10 @@ def print_status(status: Status, *, clear: bool) -> None:
         rows.append((name, _word(camera["light"]), *counts, camera["calibration"], " ".join(words)))
     console.print()
     _print_table(("Camera", "Light", "Waiting", "Results", "Calibration", "Last capture"), rows)
+    update = status["update"]
     facts = {
         "Bundle": status["bundle"],
+        "Update": " ".join(str(update[key]) for key in ("bundle", "stage", "detail") if update and update[key]),
         "Engine": status["engine_reason"],
         **{f"Outbox {name}": f"{each['waiting']} waiting" for name, each in status["outbox"].items()},
         "Open visits": str(status["open_visits"]),
@@ -74,6 +80,16 @@ def print_status(status: Status, *, clear: bool) -> None:
     }
     console.print()
     _print_table((), [row for row in facts.items() if row[1]])
+
+
+def print_devices(devices: Mapping[str, "Device"]) -> None:
+    rows: list[Row] = []
+    for name, each in devices.items():
+        update = each.update and f"{each.update.bundle or ''} {each.update.stage}".strip().replace("_", " ")
+        counts = (str(each.queue), str(sum(sink.waiting + sink.set_aside for sink in each.outbox.values())))
+        notes = " ".join([*each.faults, *each.warnings])[:200]
+        rows.append((name, _word(printable(each.state)), each.version, each.bundle, update, *counts, notes))
+    _print_table(("Device", "State", "Version", "Bundle", "Update", "Queue", "Outbox", "Notes"), rows)
 
 
 def _notes(record: StoredRecord) -> str:

@@ -5,43 +5,30 @@ import os
 import shutil
 import socket
 import sqlite3
-import ssl
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from cryptography import x509
-from paho.mqtt.reasoncodes import ReasonCode
-
-from edge_runtime.daemon.desk import DISK_RESERVE
-from edge_runtime.daemon.health import EARLIEST
+from edge_runtime.bundles.archive import BundleError
+from edge_runtime.bundles.signature import read_trusted
+from edge_runtime.daemon.check import Check
+from edge_runtime.daemon.clerk import DISK_RESERVE
+from edge_runtime.daemon.doctor_upstream import examine_upstream
 from edge_runtime.daemon.messages import WorkerError
 from edge_runtime.daemon.process import Worker, WorkerLost
 from edge_runtime.daemon.room import lights_of
 from edge_runtime.demo import PHOTOGRAPH
 from edge_runtime.ledger.database import is_sound
 from edge_runtime.ledger.ledger import Ledger
+from edge_runtime.ledger.records import EARLIEST
 from edge_runtime.ledger.state import StateError, StateFolder
-from edge_runtime.settings.base import SettingsError
 from edge_runtime.settings.model import CameraSettings, Settings
-from edge_runtime.settings.upstream import MqttSettings, Upstream
-from edge_runtime.sinks.mqtt import new_client
 from edge_runtime.sources.scanner import is_unmounted
 
-BROKER_SECONDS = 5.0
-CERTIFICATE_DAYS = 30
 _CLOCK_UNSYNCHRONISED = 5  # TIME_ERROR in adjtimex(2)
-
-
-@dataclass(frozen=True)
-class Check:
-    subject: str
-    result: Literal["ok", "warning", "failure"]
-    detail: str
 
 
 def examine(settings: Settings) -> Iterator[Check]:
@@ -57,9 +44,9 @@ def examine(settings: Settings) -> Iterator[Check]:
             problem = light.diagnose()
             yield Check(f"{name}: light", "failure" if problem else "ok", problem or f"{light.name} can be opened.")
     yield from _ports(settings, state)
-    if settings.mqtt:
-        yield from _certificates("mqtt", settings.mqtt)
-        yield check_broker(settings.mqtt)
+    yield from examine_upstream(settings)
+    if settings.updates.trusted_keys:
+        yield _keys(settings.updates.trusted_keys)
     yield _engine(settings)
 
 
@@ -144,51 +131,12 @@ def _ports(settings: Settings, state: StateFolder) -> Iterator[Check]:
                 yield Check(name, "ok", f"Port {table.port} on {host} is free.")
 
 
-def _certificates(sink: str, settings: Upstream) -> Iterator[Check]:
-    for key, path in {"ca_file": settings.ca_file, "cert_file": settings.cert_file}.items():
-        if path:
-            yield check_certificate(f"{sink}.{key}", path)
-    if settings.key_file and settings.key_file.exists() and settings.key_file.stat().st_mode & 0o004:
-        yield Check(f"{sink}.key_file", "warning", f"Anyone can read it. Run `chmod o= {settings.key_file}`.")
-
-
-def check_certificate(subject: str, path: Path) -> Check:
+def _keys(place: Path) -> Check:
     try:
-        first = x509.load_pem_x509_certificates(path.read_bytes())[0]
-    except (OSError, ValueError):
-        return Check(subject, "failure", f"{path} is not a readable PEM certificate. Check its path, mode and format.")
-    now, end = datetime.now(timezone.utc), first.not_valid_after_utc
-    if not first.not_valid_before_utc <= now <= end:
-        span = f"{first.not_valid_before_utc:%Y-%m-%d} to {end:%Y-%m-%d}"
-        return Check(subject, "failure", f"It holds only from {span}. Renew it, or set the clock.")
-    if (end - now).days < CERTIFICATE_DAYS:
-        return Check(subject, "warning", f"It expires on {end:%Y-%m-%d}. Renew it.")
-    return Check(subject, "ok", f"It holds until {end:%Y-%m-%d}.")
-
-
-def check_broker(settings: MqttSettings) -> Check:
-    answers: list[ReasonCode] = []
-    try:
-        client = new_client(settings)  # with no id: the daemon's own would throw it off the broker
-        client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(reason)
-        client.connect(settings.host, settings.port, round(BROKER_SECONDS))
-        deadline = time.monotonic() + BROKER_SECONDS
-        while not answers and time.monotonic() < deadline and not client.loop(0.1):
-            pass
-        client.disconnect()
-    except SettingsError as error:
-        return Check("mqtt", "failure", str(error))
-    except ssl.SSLCertVerificationError as error:
-        fix = "Set mqtt.ca_file to its authority, and use a host name that its certificate lists."
-        return Check("mqtt", "failure", f"The broker is not trusted: {error.verify_message}. {fix}")
-    except OSError as error:
-        return Check("mqtt", "failure", f"{settings.url} cannot be reached: {error}. Check the address and firewall.")
-    if not answers:
-        return Check("mqtt", "failure", "No answer. Check mqtt:// against mqtts://, and whether it wants a cert_file.")
-    if answers[0].is_failure:
-        fix = "Check username and password_file, and that the broker speaks MQTT 5."
-        return Check("mqtt", "failure", f"The broker refuses: {answers[0]}. {fix}")
-    return Check("mqtt", "ok", f"{settings.url} accepts the connection.")
+        keys = read_trusted(place)
+    except BundleError as error:
+        return Check("updates", "failure", f"{error}. Mend or remove it.")
+    return Check("updates", "ok", f"Trusted keys: {', '.join(keys) or 'none, so no pushed bundle is accepted'}.")
 
 
 def _engine(settings: Settings) -> Check:
@@ -198,8 +146,8 @@ def _engine(settings: Settings) -> Check:
         worker = Worker(settings.model_copy(update={"state": Path(folder), "cameras": cameras}))
         try:
             loaded = worker.start()
-            worker.read(PHOTOGRAPH, PHOTOGRAPH.name, None)
-            record = worker.screen("_doctor", None).record
+            worker.read(PHOTOGRAPH, PHOTOGRAPH.name, "_doctor", None)
+            record = worker.screen(0, "_doctor", None).record
         except WorkerError as error:
             return Check("engine", "failure", str(error))
         except WorkerLost as error:

@@ -2,20 +2,19 @@
 
 import shutil
 from collections.abc import Callable
-from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
 from edge_runtime import __version__
-from edge_runtime.daemon.desk import DISK_RESERVE, Desk
+from edge_runtime.daemon.clerk import DISK_RESERVE
+from edge_runtime.daemon.desk import Desk
 from edge_runtime.daemon.status import CameraStatus, SinkStatus, Status
-from edge_runtime.ledger.records import timestamp
+from edge_runtime.ledger.records import EARLIEST, timestamp
 from edge_runtime.record import SCHEMA
 from edge_runtime.settings.model import Settings
 
 if TYPE_CHECKING:
     from edge_runtime.daemon.service import Daemon
 
-EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc).timestamp()  # no release is older
 JUMP = 30.0  # seconds
 JUMP_SHOWN = 3600.0
 
@@ -57,6 +56,7 @@ def blank_status(settings: Settings, now: float) -> Status:
         "engine": None,
         "precision": None,
         "engine_reason": None,
+        "update": None,
         "cameras": {},
         "queue": 0,
         "outbox": {},
@@ -83,6 +83,8 @@ def gather_status(daemon: "Daemon", desk: Desk) -> Status:
     if loaded := desk.worker.loaded:
         status.update({"bundle": loaded.bundle, "engine": loaded.engine})
         status.update({"precision": loaded.precision, "engine_reason": loaded.reason})
+    if progress := daemon.updater.progress:
+        status["update"] = progress.model_dump()
     totals = ledger.captures.totals()
     cameras = {name: _camera(daemon, desk, name, totals) for name in daemon.rooms}
     faults = [f"{name}: {each['problem']}" for name, each in cameras.items() if each["problem"]]
@@ -132,20 +134,24 @@ def _outbox(daemon: "Daemon") -> dict[str, SinkStatus]:
 
 
 def _warnings(daemon: "Daemon", desk: Desk, status: Status) -> list[str | None]:
-    warnings = [daemon.clock_watch.warning, *daemon.notices]
+    warnings = [daemon.clock_watch.warning, daemon.updater.offers.problem, *daemon.notices]
+    if (update := status["update"]) and update["stage"] in ("refused", "rolled_back"):
+        warnings.append(
+            f"{update['bundle'] or 'An update'} was {update['stage'].replace('_', ' ')}. {update['detail']}"
+        )
     warnings += [each.problem for each in daemon.loops if each not in daemon.vital_loops]
     if status["held"]:
         warnings.append(f"{len(status['held'])} capture(s) are held. Give each its patient with `fundus-edge assign`.")
     for name, sink in status["outbox"].items():
         warnings.append(sink["problem"] and f"{name}: {sink['problem']}")
         if sink["set_aside"]:
-            warnings.append(f"{name}: {sink['set_aside']} message(s) were refused for good, and are set aside.")
+            warnings.append(f"{name}: {sink['set_aside']} message(s) are set aside; see `fundus-edge outbox`.")
     for name, room in daemon.rooms.items():
         if room.last and room.last["gradability"] == "fault":
             warnings.append(f"{name}: The last capture could not be screened. Run `fundus-edge doctor`.")
         warnings += [f"{name}: {each}" for each in (*room.indicator.problems.values(), *desk.colours[name].warnings)]
     if (status["disk_free_mb"] or 0) << 20 <= DISK_RESERVE:
-        warnings.append("The disk is nearly full, so copies of photographs are no longer kept. Free some space.")
+        warnings.append("The disk is nearly full, so copies of photographs are no longer kept. Set [retention].")
     if daemon.ledger.state.damaged.exists():
         warnings.append(
             "A damaged ledger was kept aside, under `damaged` in the state folder. Recover it, then move it."

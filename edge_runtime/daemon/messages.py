@@ -27,6 +27,7 @@ class Reading:
     digest: str
     rejection: Reason | None
     companion: bool = False
+    row: int | None = None  # of a table
 
 
 @dataclass(frozen=True)

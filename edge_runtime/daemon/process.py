@@ -58,12 +58,13 @@ class Worker:
             process.kill()
             process.wait()
 
-    def read(self, file: bytes | Path, name: str, pattern: str | None) -> Reading:
-        reading: Reading = self._call("read", file, name, pattern)
-        return reading
+    def read(self, file: bytes | Path, name: str, camera: str, pattern: str | None) -> list[Reading]:
+        readings: list[Reading] = self._call("read", file, name, camera, pattern)
+        return readings
 
-    def screen(self, camera: str, patient: str | None) -> Screened:
-        screened: Screened = self._call("screen", camera, patient)
+    def screen(self, index: int, camera: str, patient: str | None) -> Screened:
+        """One of the captures that were read last."""
+        screened: Screened = self._call("screen", index, camera, patient)
         return screened
 
     def give_up(self, camera: str, name: str, reading: Reading, detail: str) -> Screened:
@@ -73,6 +74,11 @@ class Worker:
     def colours(self) -> dict[str, Colour]:
         """Lets calibration learn from the photograph just screened, now that no one waits for it."""
         colours: dict[str, Colour] = self._call("colours")
+        return colours
+
+    def take_over(self) -> dict[str, Colour]:
+        """Catches up with what calibration has learnt under the worker before."""
+        colours: dict[str, Colour] = self._call("take_over")
         return colours
 
     def _call(self, method: str, *arguments: object) -> Any:

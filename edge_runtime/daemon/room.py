@@ -68,6 +68,7 @@ class Room:
         self.inbox: FolderSource | None = None
         self.last: Event | None = None
         self._newest = 0.0
+        self._shown: float | None = None  # when the file behind `last` was noticed
 
     @property
     def sources(self) -> list[FolderSource]:
@@ -91,7 +92,10 @@ class Room:
     def finished(self, arrival: Arrival, event: Event) -> None:
         if arrival.noticed != self._newest:
             return
-        self.last = event
+        # One eye of a table must not show green over the other's retake.
+        if self._shown == arrival.noticed and self.last and event["gradability"] == "good" and not event["held"]:
+            event = self.last
+        self.last, self._shown = event, arrival.noticed
         if event["held"]:
             self.indicator.show(State.FAULT)
         elif event["gradability"] == "retake" and event["tries_left"] == 0:

@@ -14,30 +14,36 @@ from edge_runtime.daemon.desk import TRIES, Desk
 from edge_runtime.daemon.health import ClockWatch, blank_status, device_faults, gather_status
 from edge_runtime.daemon.logs import describe
 from edge_runtime.daemon.loop import Loop
-from edge_runtime.daemon.messages import Loaded
 from edge_runtime.daemon.page import Page
 from edge_runtime.daemon.process import Worker
 from edge_runtime.daemon.room import Room, event_for, lights_of
 from edge_runtime.daemon.status import HEARTBEAT, Status, write_status
+from edge_runtime.daemon.systemd import notify
 from edge_runtime.ledger.database import is_damage
 from edge_runtime.ledger.ledger import Ledger
 from edge_runtime.ledger.outbox import Subscription
 from edge_runtime.ledger.records import StoredRecord
+from edge_runtime.ledger.retention import prune_pictures, prune_results
 from edge_runtime.ledger.state import StateError
 from edge_runtime.screening.visits import tries_left
 from edge_runtime.settings.base import SettingsError
 from edge_runtime.settings.model import Settings
 from edge_runtime.sinks.courier import Courier
 from edge_runtime.sinks.mqtt import MqttLink
-from edge_runtime.sinks.sink import Sink
+from edge_runtime.sinks.wiring import open_sinks
 from edge_runtime.sources.dicom import DicomReceiver
 from edge_runtime.sources.folder import Arrival, FolderSource
+from edge_runtime.updates.active import ActiveBundle
+from edge_runtime.updates.store import Store
+from edge_runtime.updates.updater import Updater
 from firmware_bridge import Indicator, State
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0
 SHORTEST_TICK = 0.2
+PRUNING = 3600.0
+DAY = 86400
 STOPPING = 5.0  # seconds for the photograph and the delivery in hand
 
 
@@ -61,6 +67,8 @@ class Daemon:
         self.page: Page | None = None
         self.receiver: DicomReceiver | None = None
         self.desk: Desk | None = None
+        self.bundle = ActiveBundle(settings, Store(ledger.state))
+        self.updater = Updater(settings, Store(ledger.state), self.bundle)
         self._stopping = stopping
         self._changed = threading.Event()
         self._commands = Commands(ledger, self.rooms, settings.timing, clock)
@@ -82,21 +90,28 @@ class Daemon:
             for name, camera in self.settings.cameras.items():
                 lights = lights_of(camera, partial(self._commands.on_trigger, name))
                 self.rooms[name] = Room(parts.enter_context(Indicator(lights, self.settings.timing.light_seconds)))
-            worker = Worker(self.settings)
-            if not (loaded := self._load(parts, worker)):
+            parts.callback(self.bundle.stopped_cleanly)
+            worker = self._load(parts, self.bundle.first_worker())
+            if not (loaded := worker.loaded):
                 return
-            desk = self.desk = Desk(self.ledger, worker, self, self.clock)
-            parts.callback(lambda: desk.worker.stop())
+            desk = self.desk = Desk(self.ledger, worker, self, self.bundle, self.clock)
+            parts.callback(desk.close)
+            parts.callback(self.updater.stop)
             self._add_sources(parts, desk, started)
             self._listen(parts)
             self._add_loop("Restarting the engine", desk.revive, vital=True)
             self._add_loop("Closing visits", self._close_visits)
+            self._add_loop("Updating", partial(self.updater.step, desk.swap), self.updater.wake)
+            self._add_loop("Pruning", self._prune)
             self._add_loop("Keeping the status", partial(self._tick, desk), self._changed)
             parts.callback(self._stop_loops)
             for loop in self.loops:
                 loop.start()
             log.info("screening with %s on %s %s", loaded.bundle, loaded.engine, loaded.precision)
-            self._stopping.wait()
+            notify("READY=1")
+            while not self._stopping.wait(TICK):
+                if self.is_making_progress:
+                    notify("WATCHDOG=1")
         if self._is_damaged:
             raise StateError("The ledger is damaged. Start the daemon again: it keeps that one aside and begins anew.")
 
@@ -108,7 +123,7 @@ class Daemon:
 
     def stored(self, arrival: Arrival, record: StoredRecord, *, is_capture: bool) -> None:
         visit = record["visit"]
-        event = event_for(record, tries_left(self.ledger.captures.of_visit(visit), record["eye"]) if visit else None)
+        event = event_for(record, tries_left(self.ledger.captures.of_visit(visit), record) if visit else None)
         if is_capture:
             self.rooms[arrival.camera].finished(arrival, event)
         if self.mqtt and (is_capture or record["corrects"]):
@@ -116,15 +131,23 @@ class Daemon:
         self._notify()
         words = ", ".join([event["gradability"], *record["reasons"]])
         log.info("camera %s: capture %s: %s", arrival.camera, record["id"], words)
+        self.updater.observe(arrival, record)
+        if record["field"]:
+            with suppress(OSError):  # it stays on probation for a capture longer
+                self.bundle.survived_capture()
 
-    def _load(self, parts: ExitStack, worker: Worker) -> Loaded | None:
-        """None if the daemon is told to stop first: building engines can take minutes."""
+    def _load(self, parts: ExitStack, worker: Worker) -> Worker:
+        """It is not `loaded` if the daemon is told to stop first: building engines can take minutes."""
         loading = parts.enter_context(ThreadPoolExecutor(1)).submit(worker.start)
         parts.callback(worker.stop)
         while not wait([loading], SHORTEST_TICK).done:
+            notify("WATCHDOG=1")  # loading has a deadline of its own
             if self._stopping.is_set():
-                return None
-        return loading.result()
+                return worker
+        if (error := loading.exception()) and (earlier := self.bundle.instead(str(error))):
+            return self._load(parts, earlier)
+        loading.result()
+        return worker
 
     def _notify(self) -> None:
         self._changed.set()
@@ -139,11 +162,12 @@ class Daemon:
             self.vital_loops.append(self.loops[-1])
 
     def _add_sinks(self) -> None:
-        sinks: dict[str, tuple[Sink, Subscription]] = {}
+        sinks = open_sinks(self.settings, self.ledger)
         if self.settings.mqtt:
             queue = CommandQueue(self._commands, self._reply, self.clock)
             will = {**self.status, "state": "offline", "time": None}
-            self.mqtt = MqttLink(self.settings.mqtt, self.settings.topics, will, queue.receive, self._link_changed)
+            hearers = (queue.receive, self.updater.offers.hear, self._link_changed)
+            self.mqtt = MqttLink(self.settings.mqtt, self.settings.topics, will, *hearers)
             self._add_loop("A command", queue.step, queue.wake)
             sinks["mqtt"] = (self.mqtt, Subscription())
         self.ledger.outbox.subscribe({name: wants for name, (_, wants) in sinks.items()})
@@ -223,6 +247,19 @@ class Daemon:
             self._notify()
         return TICK
 
+    def _prune(self) -> float:
+        limits, now = self.settings.retention, self.clock()
+        if self.clock_watch.warning:  # a wrong clock would make everything old
+            return PRUNING
+        if limits.result_days:
+            prune_results(self.ledger, now - limits.result_days * DAY)
+        # A picture never outlives its result, which alone says whose it is.
+        days = min(filter(None, (limits.picture_days, limits.result_days)), default=None)
+        if days or limits.picture_gigabytes:
+            most = limits.picture_gigabytes and limits.picture_gigabytes * 2**30
+            prune_pictures(self.ledger, now, days and now - days * DAY, most)
+        return PRUNING
+
     def _tick(self, desk: Desk) -> float:
         is_stopped, is_offline = bool(device_faults(self, desk)), bool(self.mqtt and self.mqtt.problem)
         for room in self.rooms.values():
@@ -249,6 +286,7 @@ class Daemon:
             self._published = (news, now)
             if self.mqtt:
                 self.mqtt.tell("status", status)
+            notify(f"STATUS={' '.join([status['state'], *status['faults']])}")
             with suppress(OSError):  # on a full disk, `status` says that the daemon has stopped reporting
                 write_status(self.ledger.state, status)
 

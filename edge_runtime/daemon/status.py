@@ -36,6 +36,7 @@ class Status(TypedDict):
     engine: str | None
     precision: str | None
     engine_reason: str | None
+    update: dict[str, Any] | None  # how the latest pushed bundle stands: `bundles.activation.Progress`
     cameras: dict[str, CameraStatus]
     queue: int
     outbox: dict[str, SinkStatus]

@@ -12,7 +12,8 @@ import cv2
 
 from edge_runtime.bundles.archive import REFERENCE_BUNDLE, BundleError, read_bundle
 from edge_runtime.capture.errors import Rejected
-from edge_runtime.capture.reader import Capture, read_capture, read_file
+from edge_runtime.capture.reader import Capture, read_captures
+from edge_runtime.capture.twins import Twins
 from edge_runtime.colour import CameraColour, load_calibration
 from edge_runtime.daemon.logs import start_logging
 from edge_runtime.daemon.messages import Colour, Loaded, Reading, Screened
@@ -31,9 +32,9 @@ class Station:
     """The daemon calls `read` and then, unless it knows the capture, `screen`."""
 
     def __init__(self, settings: Settings) -> None:
-        state = StateFolder(settings.state)
+        self._settings = settings
         bundle = read_bundle(settings.bundle or REFERENCE_BUNDLE)
-        selection = select_engine(bundle, settings.engine, state.cache)
+        selection = select_engine(bundle, settings.engine, StateFolder(settings.state).cache)
         self.loaded = Loaded(bundle.manifest.id, selection.engine, selection.precision, selection.reason)
         self._pipeline = Pipeline(Screener(bundle.manifest, selection.runners), selection.engine)
         self._cameras: dict[str, Camera] = {}
@@ -46,23 +47,26 @@ class Station:
             except ValueError as error:
                 raise SettingsError(f"cameras.{name}: {error}") from error
             self._cameras[name] = Camera(name, policy, profile)
-            self._colours[name] = CameraColour(state.calibration / name, automatic=choice == "auto")
-        self._capture: Capture | None = None
+        self._twins = {name: Twins() for name in settings.cameras}
+        self._captures: list[Capture] = []
         self._unobserved: tuple[str, Capture, Result] | None = None
+        self.take_over()
 
-    def read(self, file: bytes | Path, name: str, pattern: str | None) -> Reading:
-        self._capture = None
-        if isinstance(file, Path):
-            capture = read_file(file, name, self._pipeline.field_pixels, pattern)
-        else:
-            capture = read_capture(file, name, self._pipeline.field_pixels, pattern)
-        self._capture = capture
-        rejection = capture.content.reason if isinstance(capture.content, Rejected) else None
-        return Reading(capture.identity, capture.digest, rejection, capture.companion)
+    def take_over(self) -> dict[str, Colour]:
+        self._unobserved = None
+        for name, camera in self._settings.cameras.items():
+            folder = StateFolder(self._settings.state).calibration / name
+            self._colours[name] = CameraColour(folder, automatic=camera.calibration == "auto")
+        return self.colours()
 
-    def screen(self, camera: str, patient: str | None) -> Screened:
-        assert self._capture
-        capture = replace(self._capture, identity=replace(self._capture.identity, patient=patient))
+    def read(self, file: bytes | Path, name: str, camera: str, pattern: str | None) -> list[Reading]:
+        self._captures = []  # the last photograph's memory is free for this one
+        captures = read_captures(file, name, self._pipeline.field_pixels, pattern)
+        self._captures = list(map(self._twins[camera].unite, captures))
+        return list(map(_reading, self._captures))
+
+    def screen(self, index: int, camera: str, patient: str | None) -> Screened:
+        capture = replace(self._captures[index], identity=replace(self._captures[index].identity, patient=patient))
         own = self._cameras[camera]
         profile = own.calibration or self._colours[camera].calibration(self._pipeline.screener.manifest)
         result = self._pipeline.process(capture, replace(own, calibration=profile))
@@ -71,14 +75,14 @@ class Station:
 
     def give_up(self, camera: str, name: str, reading: Reading, detail: str) -> Screened:
         """The record of a file that ended this process's predecessors. The file itself is not touched again."""
-        capture = Capture(name, reading.identity, reading.digest, Rejected("damaged", detail))
+        capture = Capture(name, reading.identity, reading.digest, Rejected("damaged", detail), reading.row)
         return self._screened(camera, self._pipeline.failure(capture, self._cameras[camera], detail))
 
     def colours(self) -> dict[str, Colour]:
         if self._unobserved:
             camera, capture, result = self._unobserved
             self._colours[camera].observe(capture, result, self._pipeline.screener.manifest)
-        self._capture = self._unobserved = None
+        self._captures, self._unobserved = [], None
         fixed = {name: camera.calibration.name for name, camera in self._cameras.items() if camera.calibration}
         return {name: Colour(fixed.get(name, each.summary), each.warnings) for name, each in self._colours.items()}
 
@@ -88,9 +92,18 @@ class Station:
         )
 
 
+def _reading(capture: Capture) -> Reading:
+    rejection = capture.content.reason if isinstance(capture.content, Rejected) else None
+    return Reading(capture.identity, capture.digest, rejection, capture.companion, capture.row)
+
+
 def _serve() -> None:
     """Answers on the connection that the command line names, until the daemon closes it."""
-    for stop in (signal.SIGINT, signal.SIGTERM):  # these reach the whole group; the photograph in hand is finished
+    for stop in (
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGHUP,
+    ):  # these reach the whole group; the photograph in hand is finished
         signal.signal(stop, signal.SIG_IGN)
     start_logging()
     cv2.setNumThreads(1)

@@ -13,9 +13,10 @@ import platformdirs
 
 from edge_runtime.bundles.archive import Bundle
 from edge_runtime.bundles.known_answers import why_wrong
-from edge_runtime.bundles.manifest import Model
+from edge_runtime.bundles.manifest import FittedModel, Model
 from edge_runtime.engines.cache import Cache
 from edge_runtime.engines.protocol import Engine, EngineError
+from edge_runtime.record import RNFL
 from edge_runtime.screening.signals import Runner
 
 __all__ = ["ENGINES", "Candidate", "EngineError", "Selection", "candidates", "select_engine"]
@@ -34,7 +35,7 @@ class Selection:
     engine: str  # openvino, onnxruntime or tensorrt
     precision: str  # int8 or float
     reason: str  # a sentence for `status`: why this one, and what was passed over
-    runners: Mapping[str, Runner]
+    runners: Mapping[str, Runner]  # by model; a fitted RNFL model is under `rnfl`
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,18 @@ def select_engine(bundle: Bundle, engine: str | None = None, cache: Path | None 
     store = Cache(cache or platformdirs.user_cache_path("fundus-edge") / "engines")
     models = bundle.manifest.models
     present = candidates(engine, heavy=sum(map(len, bundle.graphs.values())) > HEAVY_BUNDLE_BYTES)
-    faults, absent = [], set()
+    faults, absent, classifiers = [], set(), {}
+    if bundle.manifest.rnfl and isinstance(method := bundle.manifest.rnfl.method, FittedModel):
+        from edge_runtime.engines.classifiers import proven_classifiers
+
+        classifiers[RNFL] = proven_classifiers(method)
     for precision, place in ((precision, place) for precision in ("int8", "float") for place in present):
         candidate, opened = replace(place, precision=precision), None
         if place in absent or (precision == "int8" and not any(map(candidate.runs_in_int8, models.values()))):
             continue
         try:
             opened = candidate.open(store, workers)
-            runners = {name: _proven_runner(bundle, name, candidate, opened) for name in models}
+            runners = {name: _proven_runner(bundle, name, candidate, opened) for name in models} | classifiers
         except Exception as error:  # each library has errors of its own, and any of them calls for the next engine
             absent.update(() if opened else [place])
             faults.append(f"{candidate if opened else place.engine} ({_last_line(error)})")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from edge_runtime.engines.cache import Cache
@@ -41,11 +42,11 @@ class TensorRt:
         return self._on_gpu(lambda: build_plan(self._trt, signed_form(graph), self._gpu, self._cache, afresh=afresh))
 
     def load(self, graph: bytes) -> Runner:
-        for afresh in (False, True):  # a cached plan can be refused, as after a change of CUDA's libraries
-            plan = self.plan(graph, afresh=afresh)
-            if (engine := self._on_gpu(lambda plan=plan: self._runtime.deserialize_cuda_engine(plan))) is not None:
-                run = self._on_gpu(lambda engine=engine: self._bind(engine))
-                return lambda batch: self._on_gpu(lambda: run(batch))
+        # A cached plan can be refused, as after a change of CUDA's libraries.
+        for afresh in (False, True):
+            engine = self._on_gpu(self._runtime.deserialize_cuda_engine, self.plan(graph, afresh=afresh))
+            if engine is not None:
+                return partial(self._on_gpu, self._on_gpu(self._bind, engine))
         raise EngineError("TensorRT cannot load the plan that it has just built")
 
     def _bind(self, engine: Any) -> Runner:
@@ -76,11 +77,11 @@ class TensorRt:
 
         return run
 
-    def _on_gpu(self, work: Callable[..., Answer]) -> Answer:
+    def _on_gpu(self, work: Callable[..., Answer], *arguments: object) -> Answer:
         def within_context() -> Answer:
             self._context.push()
             try:
-                return work()
+                return work(*arguments)
             finally:
                 self._context.pop()  # pycuda aborts the process if a thread ends with a context pushed
 

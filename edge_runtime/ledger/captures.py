@@ -37,6 +37,9 @@ class Captures:
                 *(record["id"], json.dumps({**corrected.record, "corrected_by": record["id"]}), record["corrects"]),
             )
 
+    def set_original(self, capture: str, original: str) -> None:
+        self.database.execute("UPDATE captures SET original = ? WHERE id = ?", original, capture)
+
     def get(self, capture: str) -> Entry | None:
         return next(iter(self._entries("id = ?", capture)), None)
 
@@ -50,6 +53,14 @@ class Captures:
 
     def of_visit(self, visit: str) -> list[StoredRecord]:
         return [each.record for each in self._entries("visit = ? AND corrected_by IS NULL ORDER BY seq", visit)]
+
+    def ever_of_visit(self, visit: str) -> list[Entry]:
+        """With those that have been corrected since."""
+        return self._entries("visit = ? ORDER BY seq", visit)
+
+    def finding_names(self) -> list[str]:
+        query = "SELECT DISTINCT key FROM captures, json_each(record, '$.findings')"
+        return [name for (name,) in self.database.execute(query)]
 
     def held(self, count: int = -1) -> list[str]:
         """The ids of the captures that wait for a patient, oldest first."""

@@ -42,6 +42,7 @@ class Database:
         if connection is None:
             connection = sqlite3.connect(self._address, uri=True, isolation_level=None, timeout=10)
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = ON")  # what is pruned must not linger in free pages
             self._own.connection = connection
         return connection
 

@@ -60,7 +60,7 @@ class Ledger:
             if join and record["patient"] is not None:
                 record["visit"] = self.visits.join(record, record["patient"], entry.made, now)
             self.captures.add(replace(entry, record=record))
-            self.outbox.add("result", record["id"], record)
+            self.outbox.add_result(record)
             for visit in {record["visit"], corrected.record["visit"] if corrected else None}:
                 if visit:
                     self.visits.revise(visit)

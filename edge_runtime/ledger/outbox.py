@@ -8,7 +8,7 @@ from typing import Literal
 from edge_runtime.ledger.database import Database
 from edge_runtime.ledger.records import StoredRecord, VisitRecord
 
-Kind = Literal["result", "visit"]
+Kind = Literal["result", "visit", "original"]  # the last is a DICOM file, by its name among the originals
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,6 @@ class Subscription:
 
     kinds: tuple[Kind, ...] = ("result", "visit")
     backlog: bool = True
-    unidentified: bool = True  # results with no patient, held ones among them
 
 
 @dataclass(frozen=True)
@@ -43,17 +42,29 @@ class Outbox:
         with self.database.transaction():
             self.database.execute("UPDATE sinks SET kinds = '[]'")
             self.database.execute_many(
-                "INSERT INTO sinks (name, kinds, backlog, unidentified) VALUES (?1, ?2, ?3, ?4) "
-                "ON CONFLICT DO UPDATE SET kinds = ?2, backlog = ?3, unidentified = ?4",
-                [(name, json.dumps(each.kinds), each.backlog, each.unidentified) for name, each in sinks.items()],
+                "INSERT INTO sinks (name, kinds, backlog) VALUES (?1, ?2, ?3) "
+                "ON CONFLICT DO UPDATE SET kinds = ?2, backlog = ?3",
+                [(name, json.dumps(each.kinds), each.backlog) for name, each in sinks.items()],
             )
 
-    def add(self, kind: Kind, message_id: str, record: StoredRecord | VisitRecord) -> None:
+    def add_result(self, record: StoredRecord) -> None:
         body = json.dumps({key: value for key, value in record.items() if key != "file"})
+        self._add("result", record["id"], body, record["backlog"])
+
+    def add_visit(self, visit: VisitRecord) -> None:
+        """It replaces earlier revisions that still wait, or one of them could arrive last and stand."""
+        if visit["revision"] > 1:
+            self.database.execute("DELETE FROM outbox WHERE kind = 'visit' AND substr(id, 1, 32) = ?", visit["id"])
+        self._add("visit", f"{visit['id']}-{visit['revision']}", json.dumps(visit), visit["backlog"])
+
+    def add_original(self, name: str, backlog: bool) -> None:
+        self._add("original", name, "", backlog)
+
+    def _add(self, kind: Kind, message_id: str, body: str, backlog: bool) -> None:
         self.database.execute(
             "INSERT INTO outbox (sink, kind, id, body) SELECT name, ?1, ?2, ?3 FROM sinks "
-            "WHERE ?1 IN (SELECT value FROM json_each(kinds)) AND (backlog OR NOT ?4) AND (unidentified OR ?5)",
-            *(kind, message_id, body, record["backlog"], record["patient"] is not None),
+            "WHERE ?1 IN (SELECT value FROM json_each(kinds)) AND (backlog OR NOT ?4)",
+            *(kind, message_id, body, backlog),
         )
 
     def next(self, sink: str, count: int) -> list[Message]:
@@ -72,6 +83,11 @@ class Outbox:
                 "UPDATE outbox SET tries = tries + 1, error = ?, set_aside = ? WHERE seq = ?",
                 [(error, for_good, message.seq) for message, error, for_good in failed],
             )
+
+    def set_aside(self, sink: str, count: int = 20) -> list[tuple[Kind, str, str]]:
+        """The kind, id and error of the latest."""
+        query = "SELECT kind, id, error FROM outbox WHERE sink = ? AND set_aside = 1 ORDER BY seq DESC LIMIT ?"
+        return self.database.execute(query, sink, count).fetchall()
 
     def retry_set_aside(self) -> int:
         with self.database.transaction():

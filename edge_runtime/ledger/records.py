@@ -6,6 +6,8 @@ from typing import Literal, TypedDict
 from edge_runtime.record import Record
 from edge_runtime.screening.visits import Verdict
 
+EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc).timestamp()  # no release is older, so no clock that is set
+
 ClosedBy = Literal["trigger", "next_patient", "deadline"]
 
 
@@ -36,6 +38,7 @@ class VisitRecord(Verdict):
     cameras: list[str]
     bundles: list[str]
     captures: list[str]
+    day: str | None  # on which its photographs say that they were taken
     opened: str
     closed: str | None
     closed_by: ClosedBy | None

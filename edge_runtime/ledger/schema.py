@@ -63,7 +63,6 @@ MIGRATIONS = (
         name TEXT PRIMARY KEY,
         kinds TEXT NOT NULL,    -- a JSON list; empty once the sink has left the settings
         backlog INTEGER NOT NULL,
-        unidentified INTEGER NOT NULL,
         waiting INTEGER NOT NULL DEFAULT 0,
         set_aside INTEGER NOT NULL DEFAULT 0
     );

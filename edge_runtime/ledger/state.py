@@ -8,15 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SERVICE_STATE = Path("/var/lib/fundus-edge")
+
 
 class StateError(Exception):
     """A state folder that cannot be used, and what to do about it."""
 
 
 def default_state() -> Path:
-    """The folder that systemd gives the service, or else the user's own."""
+    """The folder that systemd gives the service, which is also what root means; or else the user's own."""
     if given := os.environ.get("STATE_DIRECTORY"):
         return Path(given)
+    if os.geteuid() == 0 and SERVICE_STATE.is_dir():
+        return SERVICE_STATE
     import platformdirs
 
     return platformdirs.user_state_path("fundus-edge")
@@ -34,6 +38,7 @@ class StateFolder:
         self.cache = root / "cache"
         self.status = root / "status.json"
         self.scratch = root / "scratch"
+        self.bundles = root / "bundles"
         self._lock = root / "daemon.lock"
 
     @contextmanager
@@ -72,20 +77,27 @@ class StateFolder:
         finally:
             Path(draft).unlink(missing_ok=True)
         if durable:
-            _sync_folder(path.parent)
+            _sync(path.parent)
+
+    def adopt(self, file: Path, path: Path) -> None:
+        """Moves a finished file of this folder into place, durably."""
+        _sync(file)
+        self.make_folder(path.parent)
+        file.replace(path)
+        _sync(path.parent)
 
     def link(self, file: Path, path: Path) -> None:
         """Gives a durable file of this folder a second name, which takes no room."""
         self.make_folder(path.parent)
         path.unlink(missing_ok=True)
         path.hardlink_to(file)
-        _sync_folder(path.parent)
+        _sync(path.parent)
 
     def make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
             self.make_folder(folder.parent)
             folder.mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(folder.parent)
+            _sync(folder.parent)
 
     def original(self, name: str) -> Path:
         return self.originals / name[:2] / name
@@ -99,8 +111,8 @@ def _try_lock(descriptor: int, kind: int) -> bool:
     return True
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -138,7 +138,7 @@ class Visits:
 
     def _send(self, visit: Visit) -> Visit:
         visit = self._save(replace(visit, revision=visit.revision + 1))
-        self.outbox.add("visit", f"{visit.id}-{visit.revision}", self._record(visit))
+        self.outbox.add_visit(self._record(visit))
         return visit
 
     def _record(self, visit: Visit) -> VisitRecord:
@@ -152,6 +152,7 @@ class Visits:
             "cameras": sorted({each["camera"] or "" for each in records} or {visit.camera}),
             "bundles": sorted({each["bundle"] for each in records}),
             "captures": [each["id"] for each in records],
+            "day": visit.day,
             "opened": timestamp(visit.opened),
             "closed": None if visit.closed is None else timestamp(visit.closed),
             "closed_by": visit.closed_by,

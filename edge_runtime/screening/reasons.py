@@ -9,6 +9,11 @@ RETAKE_ADVICE = {
     "obscured": "Something hides the retina. Realign, ask for a blink and then a wide-open eye, and check the lens.",
 }
 
+RESCAN_ADVICE = {
+    "weak_signal": "The scan's signal is too weak, or is not stated. Refocus, ask for a blink, and scan again.",
+    "missing_values": "The scan lacks values that the model needs. Check the export, or scan again.",
+}
+
 REJECTION_ADVICE = {
     "not_an_image": "The file is not a picture. Check what the camera exports.",
     "damaged": "The file is damaged or unfinished. Export it again, or retake.",
@@ -17,4 +22,4 @@ REJECTION_ADVICE = {
     "unsupported": "This kind of file cannot be screened. Export JPEG, PNG, TIFF or DICOM in colour.",
 }
 
-ADVICE = RETAKE_ADVICE | REJECTION_ADVICE
+ADVICE = RETAKE_ADVICE | RESCAN_ADVICE | REJECTION_ADVICE

@@ -23,19 +23,19 @@ class PolicyError(ValueError):
 class Policy:
     """What a site decides, as against what the bundle does."""
 
-    required: tuple[str, ...] = ()  # empty: every finding of the bundle
+    required: tuple[str, ...] = ()  # empty: every finding of a photograph
     thresholds: Mapping[str, float | str] = field(default_factory=dict)  # a number, or an operating point's name
     ignore_quality: bool = False
 
     def thresholds_for(self, manifest: Manifest) -> dict[str, float]:
         """Each finding's threshold. Raises PolicyError if the policy does not fit the bundle."""
         for name in (*self.required, *self.thresholds):
-            if name not in manifest.findings:
+            if name not in manifest.decisions:
                 raise PolicyError(
-                    f"bundle {manifest.id} has no finding '{name}'; it has {', '.join(manifest.findings)}"
+                    f"bundle {manifest.id} has no finding '{name}'; it has {', '.join(manifest.decisions)}"
                 )
         thresholds = {}
-        for name, finding in manifest.findings.items():
+        for name, finding in manifest.decisions.items():
             choice = self.thresholds.get(name, finding.threshold)
             if isinstance(choice, str) and choice not in finding.operating_points:
                 points = ", ".join(finding.operating_points) or "none"
@@ -83,7 +83,8 @@ class Screener:
         if objection:
             return Screening("rejected", ("not_a_fundus",), objection, signals.field, anatomy, quality, findings)
 
-        regions = {manifest.findings[name].region for name in policy.required or manifest.findings}
+        required = [name for name in policy.required if name in manifest.findings] or manifest.findings
+        regions = {manifest.findings[name].region for name in required}
         reasons = tuple(each for each in RETAKE_ADVICE if any(each in quality.blocks[region] for region in regions))
         referred = any(
             each.gradable and each.positive and manifest.findings[name].referable for name, each in findings.items()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, TypedDict
 
-from edge_runtime.record import Eye, FindingRecord, Record
+from edge_runtime.record import RNFL, Eye, FindingRecord, Record
 
 EYES: tuple[Eye, ...] = ("right", "left")
 TRIES = 3  # ungradable photographs of one eye, after which the light stops asking
@@ -18,6 +18,7 @@ class Evidence(FindingRecord):
 
 class EyeSummary(TypedDict):
     state: EyeState
+    gradable: bool  # for every required finding
     captures: list[str]
     findings: dict[str, Evidence]
     vcdr: float | None
@@ -56,15 +57,21 @@ def judge_visit(records: Sequence[Record], required: Collection[str]) -> Verdict
     }
 
 
-def tries_left(records: Sequence[Record], eye: Eye | None) -> int:
-    """How many more photographs of this eye the light may ask for."""
-    tries = [each for each in records if _is_photograph(each) and each["eye"] == eye and each["reasons"]]
+def tries_left(records: Sequence[Record], latest: Record) -> int:
+    """How many more photographs, or scans, of its eye the light may ask for."""
+    alike = (each for each in records if (each["eye"], "row" in each) == (latest["eye"], "row" in latest))
+    tries = [each for each in alike if _is_photograph(each) and each["reasons"]]
     return max(0, TRIES - len(tries))
 
 
 def _is_photograph(record: Record) -> bool:
     """A dense cataract can leave nothing that looks like a retina, so such a picture counts. A broken file does not."""
     return bool(record["findings"]) or "not_a_fundus" in record["reasons"]
+
+
+def _is_a_try_at(name: str, record: Record) -> bool:
+    """A scan is no try at a photograph's findings, nor a photograph at a scan's."""
+    return (name == RNFL) == (RNFL in record["findings"])
 
 
 def _refers(finding: FindingRecord) -> bool:
@@ -84,17 +91,18 @@ def _summarise(photographs: Sequence[Record], required: Collection[str]) -> EyeS
             findings[name] = {**usable[0]["findings"][name], "capture": usable[0]["id"]}
 
     state: EyeState
-    if not photographs:
-        state = "not_photographed"
-    elif any(map(_refers, findings.values())):
+    if any(map(_refers, findings.values())):
         state = "positive"
     elif findings and findings.keys() >= set(required):
         state = "negative"
+    elif not any(_is_a_try_at(name, each) for name in set(required) - findings.keys() for each in photographs):
+        state = "not_photographed"
     else:
         state = "eye_conflict" if graded and graded >= set(required) else "ungradable"
     ratios = ((each["anatomy"] or {}).get("vcdr") for each in trusted)
     return {
         "state": state,
+        "gradable": bool(graded) and graded >= set(required),
         "captures": [each["id"] for each in photographs],
         "findings": findings,
         "vcdr": next((each for each in ratios if each is not None), None),

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from edge_runtime.capture.names import check_pattern
 from edge_runtime.ledger.state import default_state
 from edge_runtime.settings.base import NAME_CHARACTERS, FilePath, Name, Port, Table, beside_the_file
-from edge_runtime.settings.upstream import MqttSettings
+from edge_runtime.settings.upstream import FhirSettings, HttpSettings, MqttSettings, PacsSettings, Tls
 from edge_runtime.sources.dicom import ReceiverSettings, Title
 
 Positive = Annotated[float, Field(gt=0, le=86400)]
@@ -75,6 +75,23 @@ class Timing(Table):
     screening_seconds: Positive = 20  # after which a decoder or an engine counts as hung
 
 
+class Retention(Table):
+    """Nothing is pruned until a limit is set: what came by DICOM may have no other copy."""
+
+    picture_days: Annotated[float, Field(gt=0)] | None = None
+    picture_gigabytes: Annotated[float, Field(gt=0)] | None = None
+    result_days: Annotated[float, Field(gt=0)] | None = None
+
+
+class UpdateSettings(Tls):
+    trusted_keys: FilePath | None = None  # a folder of *.pub; with none, no pushed bundle is accepted
+    drop_folder: FilePath | None = None
+    max_megabytes: int = Field(512, ge=1, le=2048)
+    shadow_captures: int = Field(0, ge=0, le=100_000)
+    min_agreement: float = Field(0.9, ge=0, le=1)
+    probation_captures: int = Field(20, ge=1, le=100_000)
+
+
 class Settings(Table):
     site: Name = "default"
     device: Name = Field(default_factory=_host_name)
@@ -84,6 +101,11 @@ class Settings(Table):
     cameras: dict[Name, CameraSettings] = Field(default_factory=dict, max_length=32)
     dicom: ReceiverSettings = Field(default_factory=dict, validate_default=True)
     mqtt: MqttSettings | None = None
+    https: HttpSettings | None = None
+    fhir: FhirSettings | None = None
+    pacs: PacsSettings | None = None
+    retention: Retention = Retention()
+    updates: UpdateSettings = UpdateSettings()
     page: PageSettings = PageSettings()
     timing: Timing = Timing()
 

@@ -1,14 +1,16 @@
-"""Settings for whatever results are sent to."""
+"""Settings for whatever the daemon connects to."""
 
 import ipaddress
 import os
 import ssl
 from pathlib import Path
+from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from edge_runtime.settings.base import FilePath, SettingsError, Table
+from edge_runtime.sources.dicom import Title
 
 
 def is_loopback(host: str) -> bool:
@@ -16,6 +18,17 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _among_credentials(path: object) -> object:
+    """A bare name is looked for among the systemd credentials first."""
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    if credentials and isinstance(path, str) and Path(credentials, path).exists():
+        return Path(credentials, path)
+    return path
+
+
+SecretFile = Annotated[FilePath, BeforeValidator(_among_credentials)]
 
 
 def read_secret(path: Path, key: str) -> str:
@@ -26,25 +39,16 @@ def read_secret(path: Path, key: str) -> str:
         raise SettingsError(f"{key}: {path} cannot be read: {reason}.") from None
 
 
-class Upstream(Table):
-    """How any sink's connection is secured."""
-
+class Tls(Table):
     ca_file: FilePath | None = None
-    cert_file: FilePath | None = None
-    key_file: FilePath | None = None
-    allow_plain_text: bool = False
+    cert_file: SecretFile | None = None
+    key_file: SecretFile | None = None
 
-    def refuse_plain_text(self, host: str, secure: bool, remedy: str) -> None:
-        """For a validator of the sink's own table."""
+    @model_validator(mode="after")
+    def _check_pair(self) -> "Tls":
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs a cert_file")
-        if not secure and (self.ca_file or self.cert_file):
-            raise ValueError(f"certificates are set, but the connection is plain text; {remedy}")
-        if not (secure or self.allow_plain_text or is_loopback(host)):
-            raise ValueError(
-                f"results name patients, and would go to {host} in plain text; "
-                f"{remedy}, or set allow_plain_text = true in this table of the settings"
-            )
+        return self
 
     def tls_context(self) -> ssl.SSLContext:
         """It checks the certificate and the host's name. Nothing turns that off."""
@@ -62,41 +66,41 @@ class Upstream(Table):
         return context
 
 
-class MqttSettings(Upstream):
+class Upstream(Tls):
+    """Where a sink is, and how the way there is secured. The scheme with an `s` added means TLS."""
+
+    SCHEME: ClassVar[str]
+    PORTS: ClassVar[tuple[int, int]]  # in plain text, and with TLS
+
     url: str
-    username: str | None = None
-    password_file: FilePath | None = None
+    allow_plain_text: bool = False
 
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        url = url if "://" in url else f"mqtt://{url}"
+        url = url if "://" in url else f"{cls.SCHEME}://{url}"
         parts = urlsplit(url)
-        if "@" in url:
+        if "@" in parts.netloc:
             raise ValueError("keep credentials out of the address; use username and password_file")
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0 or parts.path.strip("/"):
-            raise ValueError("write it as mqtts://host:8883, or mqtt://localhost:1883")
+        is_sound = parts.scheme in (cls.SCHEME, f"{cls.SCHEME}s") and parts.hostname and parts.port != 0
+        if not is_sound or not url.isprintable() or (parts.path.strip("/") and cls.SCHEME != "http"):
+            raise ValueError(f"write it as {cls.SCHEME}s://host:{cls.PORTS[1]}, or {cls.SCHEME}://localhost")
         return url
 
-    @field_validator("password_file", mode="before")
-    @classmethod
-    def _find_credential(cls, path: object) -> object:
-        """A bare name is looked for among the systemd credentials first."""
-        credentials = os.environ.get("CREDENTIALS_DIRECTORY")
-        if credentials and isinstance(path, str) and Path(credentials, path).exists():
-            return Path(credentials, path)
-        return path
-
     @model_validator(mode="after")
-    def _check_security(self) -> "MqttSettings":
-        if self.password_file and not self.username:
-            raise ValueError("password_file needs a username")
-        self.refuse_plain_text(self.host, self.secure, "use mqtts://")
+    def _refuse_plain_text(self) -> "Upstream":
+        if not self.secure and (self.ca_file or self.cert_file):
+            raise ValueError(f"certificates are set, but the connection is plain text; use {self.SCHEME}s://")
+        if not (self.secure or self.allow_plain_text or is_loopback(self.host)):
+            raise ValueError(
+                f"results name patients, and would go to {self.host} in plain text; "
+                f"use {self.SCHEME}s://, or set allow_plain_text = true in this table of the settings"
+            )
         return self
 
     @property
     def secure(self) -> bool:
-        return urlsplit(self.url).scheme == "mqtts"
+        return urlsplit(self.url).scheme != self.SCHEME
 
     @property
     def host(self) -> str:
@@ -104,7 +108,53 @@ class MqttSettings(Upstream):
 
     @property
     def port(self) -> int:
-        return urlsplit(self.url).port or (8883 if self.secure else 1883)
+        return urlsplit(self.url).port or self.PORTS[self.secure]
+
+
+class _WithLogin(Upstream):
+    username: str | None = None
+    password_file: SecretFile | None = None
+
+    @model_validator(mode="after")
+    def _check_login(self) -> "_WithLogin":
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        return self
 
     def password(self) -> str | None:
-        return read_secret(self.password_file, "mqtt.password_file") if self.password_file else None
+        return read_secret(self.password_file, "password_file") if self.password_file else None
+
+
+class MqttSettings(_WithLogin):
+    SCHEME, PORTS = "mqtt", (1883, 8883)
+
+
+class HttpSettings(_WithLogin):
+    SCHEME, PORTS = "http", (80, 443)
+
+    token_file: SecretFile | None = None
+
+    @model_validator(mode="after")
+    def _check_one_login(self) -> "HttpSettings":
+        if self.token_file and self.username:
+            raise ValueError("give a token_file or a username, not both")
+        return self
+
+    def token(self) -> str | None:
+        token = read_secret(self.token_file, "token_file").strip() if self.token_file else None
+        if token is not None and not (token and token.isascii() and token.isprintable()):
+            raise SettingsError(f"token_file: {self.token_file} must hold the token alone, on one line.")
+        return token
+
+
+class FhirSettings(HttpSettings):
+    patient_system: Annotated[str, Field(pattern=r"^\w+:\S+$")] | None = None  # the namespace of patients' identifiers
+    backlog: bool = False
+
+
+class PacsSettings(Upstream):
+    SCHEME, PORTS = "dicom", (104, 2762)
+
+    ae_title: Title
+    calling_ae_title: Title = "FUNDUS_EDGE"
+    backlog: bool = False

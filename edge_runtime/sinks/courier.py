@@ -10,6 +10,7 @@ from edge_runtime.sinks.sink import DeliveryError, Permanent, Sink
 log = logging.getLogger(__name__)
 
 BATCH = 200
+GIVE_WAY_AFTER = 5  # failures in a batch, which suggest a receiver in trouble
 IDLE = 1.0  # seconds between looks at an empty outbox, which another process may fill
 LONGEST_BACK_OFF = 300.0
 
@@ -42,6 +43,8 @@ class Courier:
                     delivered.append(message)
                 else:
                     failed.append((message, str(error), isinstance(error, Permanent)))
+                if sum(not for_good for _, _, for_good in failed) >= GIVE_WAY_AFTER:
+                    break
         except DeliveryError as error:
             outage = str(error)
         except Exception as error:

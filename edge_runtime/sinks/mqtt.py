@@ -14,6 +14,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 KEEPALIVE = 15  # seconds; the broker sends the last will after one and a half of these
 ACKNOWLEDGEMENT = 20.0
+MAX_PACKET_BYTES = 2**16  # the broker drops a larger one instead of sending it to us
 _FOR_GOOD = ("Topic name invalid", "Payload format invalid")
 
 
@@ -45,11 +47,12 @@ class MqttLink:
         prefix: str,
         will: Mapping[str, Any],
         on_command: Callable[[bytes], None],
+        on_update: Callable[[bytes], None],
         on_change: Callable[[], None],
     ) -> None:
         """`prefix` is `fundus/<site>/<device>`. The callbacks run on the network's thread, so they must not wait."""
         self._settings, self._prefix = settings, prefix
-        self._on_command, self._on_change = on_command, on_change
+        self._on_command, self._on_update, self._on_change = on_command, on_update, on_change
         self.problem: str | None = "Not connected yet."
         self.connections = 0
         self._answered = threading.Condition()
@@ -65,8 +68,12 @@ class MqttLink:
         client.on_publish, client.on_message = self._published, self._received
 
     def start(self) -> None:
+        limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        limits.MaximumPacketSize = MAX_PACKET_BYTES
         # With a clean start the broker keeps no commands for us: a trigger from an hour ago must not act now.
-        self._client.connect_async(self._settings.host, self._settings.port, KEEPALIVE, clean_start=True)
+        self._client.connect_async(
+            self._settings.host, self._settings.port, KEEPALIVE, clean_start=True, properties=limits
+        )
         self._client.loop_start()
 
     def stop(self) -> None:
@@ -115,7 +122,9 @@ class MqttLink:
             self._answered.notify_all()
 
     def _received(self, _client: Client, _data: object, message: MQTTMessage) -> None:
-        if not message.retain:
+        if message.topic.endswith("/update"):
+            self._on_update(bytes(message.payload))
+        elif not message.retain:
             self._on_command(bytes(message.payload))
 
     def _opened(self, _client: Client, _data: object, connection: Any) -> None:
@@ -127,6 +136,7 @@ class MqttLink:
             return
         options = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         client.subscribe(f"{self._prefix}/command", options=options)
+        client.subscribe(f"{self._prefix}/update", qos=1)  # retained, so that it reaches a device that was offline
         self.connections += 1
         self._set_problem(None)
 

@@ -1,9 +1,14 @@
 """What a sink has to do."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from edge_runtime.ledger.outbox import Message
+
+
+class Origin(NamedTuple):
+    site: str
+    device: str
 
 
 class DeliveryError(Exception):

@@ -1,36 +1,19 @@
 """The daemon inside the test's own process, where its seams can be reached."""
 
 import json
-import threading
 import time
-from contextlib import contextmanager
 
 from edge_runtime.daemon.health import ClockWatch
 from edge_runtime.daemon.process import Worker
-from edge_runtime.daemon.service import Daemon
 from edge_runtime.settings.model import Settings
 from tests.support.broker import wait_for
-from tests.support.daemon import photograph
-from tests.support.stored import NOON, new_ledger
+from tests.support.daemon import in_this_process, photograph
+from tests.support.stored import NOON
 
 
 def settings_with(folder, threshold):
     camera = {"folder": folder / "camera", "thresholds": {"glaucoma": threshold}}
     return Settings(state=folder / "state", cameras={"room": camera}, page={"enabled": False})
-
-
-@contextmanager
-def running(settings):
-    stopping = threading.Event()
-    daemon = Daemon(settings, new_ledger(settings.state), stopping)
-    thread = threading.Thread(target=daemon.run, args=(time.time(),))
-    thread.start()
-    try:
-        wait_for(lambda: daemon.status["state"] == "ready")
-        yield daemon
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def test_the_worker_is_swapped_between_two_photographs_and_none_is_lost(tmp_path):
@@ -39,12 +22,12 @@ def test_the_worker_is_swapped_between_two_photographs_and_none_is_lost(tmp_path
             (tmp_path / "camera" / f"{number}.jpg").write_bytes(photograph(number))
 
     (tmp_path / "camera").mkdir()
-    with running(settings_with(tmp_path, 0.25)) as daemon:
+    with in_this_process(settings_with(tmp_path, 0.25)) as daemon:
         successor = Worker(settings_with(tmp_path, 0.75))
         successor.start()
         shoot(range(5))
         wait_for(lambda: daemon.status["results"])
-        daemon.desk.swap(successor).stop()
+        daemon.desk.swap(successor, lambda: None)
         shoot([5])
         wait_for(lambda: daemon.status["results"] == 6)
         thresholds = [json.loads(each)["findings"]["glaucoma"]["threshold"] for each in daemon.ledger.captures.lines()]

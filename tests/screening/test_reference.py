@@ -19,7 +19,12 @@ def test_it_is_small_and_quantised(reference):
 
 def test_a_healthy_left_eye_and_its_mirror_image(pipeline, retina):
     left, right = (pipeline.screener.screen(np.ascontiguousarray(each)) for each in (retina, retina[:, ::-1]))
-    assert (left.outcome, left.anatomy.eye, right.outcome, right.anatomy.eye) == ("no_referral", "left", "no_referral", "right")
+    assert (left.outcome, left.anatomy.eye, right.outcome, right.anatomy.eye) == (
+        "no_referral",
+        "left",
+        "no_referral",
+        "right",
+    )
     assert (left.anatomy.disc.x, left.anatomy.disc.y) == pytest.approx((225, 640), abs=25)
     assert (left.anatomy.fovea.x, left.anatomy.fovea.y) == pytest.approx((705, 700), abs=30)
 
@@ -85,7 +90,9 @@ def test_a_black_frame_asks_for_a_retake(pipeline):
 def test_each_finding_tells_sick_from_healthy_on_a_test_split(pipeline, real_data, finding, source, is_sick):
     with (real_data / "photographs.csv").open() as table:
         rows = [row for row in csv.DictReader(table) if (row["source"], row["split"]) == (source, "test")]
-    results = screen_files(pipeline, [real_data / row["file"] for row in rows], Camera(policy=Policy(ignore_quality=True)), 1)
+    results = screen_files(
+        pipeline, [real_data / row["file"] for row in rows], Camera(policy=Policy(ignore_quality=True)), 1
+    )
     scores = np.array([result.record["findings"][finding]["score"] for *_, result in results])
     sick = np.array([is_sick(row) for row in rows])
     assert (scores[sick, None] > scores[~sick]).mean() >= 0.85

@@ -81,8 +81,8 @@ def test_ratios_more_than_a_fifth_apart_are_flagged(right, flags):
 
 def test_each_eye_has_three_tries():
     tries = [record("left", ungradable=FINDINGS) for _ in range(4)]
-    assert [tries_left(tries[:count], "left") for count in range(5)] == [3, 2, 1, 0, 0]
-    assert tries_left(tries, "right") == 3
+    assert [tries_left(tries[:count], record("left")) for count in range(5)] == [3, 2, 1, 0, 0]
+    assert tries_left(tries, record("right")) == 3
 
 
 some_findings = st.sets(st.sampled_from(FINDINGS))

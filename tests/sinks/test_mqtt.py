@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from edge_runtime.daemon.doctor import check_broker, check_certificate
+from edge_runtime.daemon.doctor_upstream import check_broker, check_certificate
 from edge_runtime.settings.upstream import MqttSettings
 from edge_runtime.sinks import mqtt
 from edge_runtime.sinks.courier import Courier
@@ -17,7 +17,7 @@ TOPICS = "fundus/clinic/box"
 
 @contextmanager
 def linked(on_command=print, **settings):
-    link = mqtt.MqttLink(MqttSettings(**settings), TOPICS, {"state": "offline"}, on_command, lambda: None)
+    link = mqtt.MqttLink(MqttSettings(**settings), TOPICS, {"state": "offline"}, on_command, print, lambda: None)
     link.start()
     try:
         wait_for(lambda: link.problem != "Not connected yet.")

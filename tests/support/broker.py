@@ -93,7 +93,7 @@ class Listener:
         self.client.loop_stop()
 
     def _hear(self, _client, _data, message):
-        if not message.topic.endswith("/command"):
+        if not message.topic.endswith(("/command", "/update")):
             self.heard.append((message.topic, json.loads(message.payload), time.monotonic()))
 
     def on(self, kind, **wanted):

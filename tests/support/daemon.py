@@ -4,13 +4,17 @@ import functools
 import json
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+import time
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
 import cv2
+import platformdirs
 import simplejpeg
 
+from edge_runtime.daemon.service import Daemon
 from edge_runtime.daemon.status import read_status
 from edge_runtime.demo import PHOTOGRAPH
 from edge_runtime.ledger.ledger import Ledger
@@ -23,7 +27,7 @@ NOTHING_REFERS = "thresholds = {glaucoma = 0.999999, retinopathy = 0.999999, mac
 ALL_REFER = "thresholds = {glaucoma = 0.000001}"
 _BASE = """\
 site = "clinic"
-device = "box"
+device = "{device}"
 state = "state"
 page.port = 0
 timing = {{{timing}}}
@@ -51,6 +55,33 @@ def topcon_name(patient, eye="L", number=1):
     return f"{date.today():%Y%m%d}_{patient}_{eye}_{number:03}.JPG"
 
 
+def share_engines(state):
+    """Spares each daemon the compiling that another has done."""
+    shared = platformdirs.user_cache_path("fundus-edge") / "engines"
+    shared.mkdir(parents=True, exist_ok=True)
+    state.root.mkdir(mode=0o700, exist_ok=True)
+    if not state.cache.exists():
+        state.cache.symlink_to(shared)
+
+
+@contextmanager
+def in_this_process(settings):
+    """The daemon where its seams can be reached."""
+    stopping, state = threading.Event(), StateFolder(settings.state)
+    share_engines(state)
+    with state.claim():
+        daemon = Daemon(settings, Ledger.create(state), stopping)
+        thread = threading.Thread(target=daemon.run, args=(time.time(),))
+        thread.start()
+        try:
+            wait_for(lambda: daemon.status["state"] == "ready" or not thread.is_alive())
+            assert thread.is_alive()
+            yield daemon
+        finally:
+            stopping.set()
+            thread.join()
+
+
 def cli(*arguments):
     command = [sys.executable, "-m", "edge_runtime", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, cwd=ROOT)
@@ -62,15 +93,16 @@ class RunningDaemon:
     Other keywords are keys of [timing].
     """
 
-    def __init__(self, folder, settings=None, broker=None, module="edge_runtime", **timing):
+    def __init__(self, folder, settings=None, broker=None, module="edge_runtime", device="box", **timing):
         timing = {"scan_seconds": 0.2, "screening_seconds": 60, **timing}
         timing = ", ".join(f"{key} = {value}" for key, value in timing.items())
         self.camera, self.state = folder / "camera", StateFolder(folder / "state")
         self.settings, self.log, self._module = folder / "settings.toml", folder / "daemon.log", module
         self.camera.mkdir(exist_ok=True)
+        share_engines(self.state)
         settings = settings or f'[cameras.room]\nfolder = "camera"\n{NOTHING_REFERS}'
         mqtt = f'mqtt.url = "{broker.url}"\n' if broker else ""
-        self.settings.write_text(_BASE.format(timing=timing) + mqtt + settings)
+        self.settings.write_text(_BASE.format(timing=timing, device=device) + mqtt + settings)
 
     def __enter__(self):
         self.start()

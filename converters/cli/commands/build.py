@@ -34,7 +34,7 @@ def command(
 
     fundus-convert build recipe.toml --photographs photographs/ --output clinic.bundle
 
-    fundus-convert build recipe.toml --photographs train/ --gate-photographs val/ --labels val.csv --output clinic.bundle
+    fundus-convert build recipe.toml --photographs train/ --gate-photographs val/ --labels val.csv --output a.bundle
     """
     from rich.console import Console
 
@@ -54,7 +54,7 @@ def command(
             from converters.build import Request, convert
             from converters.report import print_report
         except ModuleNotFoundError as error:
-            fail(f"converting needs {error.name}; install it with: pip install 'fundus-edge[convert]'")
+            fail(f"converting needs {error.name}; install fundus-edge with its extra [convert]")
         workers = workers or workers_for(MAX_WORKERS)
         request = Request(parsed, recipe.parent, photographs, gate_photographs, labels, all_float, workers)
         conversion = convert(request, lambda line: typer.echo(line, err=True))

@@ -8,7 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.cli.options import BundleOption, EngineOption, JsonOption, fail, open_pipeline
+from edge_runtime.cli.options import (
+    BundleOption,
+    EngineOption,
+    JsonOption,
+    assignments,
+    fail,
+    open_pipeline,
+    thresholds_of,
+)
 
 
 class Level(str, Enum):
@@ -100,7 +108,7 @@ def command(
     wanted = {"sensitivity": _rates(want_sensitivity), "specificity": _rates(want_specificity)}
     if any(floor == 1 for each in floors.values() for floor in each.values()):
         fail("no interval can lie above a floor of 1")
-    thresholds = {name: _threshold(value) for name, value in _assignments(threshold, "--threshold").items()}
+    thresholds = thresholds_of(threshold)
 
     from edge_runtime.bundles.archive import BundleError
     from edge_runtime.cli.progress import with_progress
@@ -120,7 +128,7 @@ def command(
         bundle=bundle,
         policy=Policy(thresholds=thresholds, ignore_quality=ignore_quality),
         calibration=calibration,
-        columns=_assignments(column, "--column"),
+        columns=assignments(column, "--column"),
         sheet=sheet,
         ignore_folders=ignore_folders,
     )
@@ -155,22 +163,6 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
         if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             fail(f"{path.parent} is not a folder that can be written to")
         taken.add(path.resolve())
-
-
-def _assignments(options: list[str] | None, flag: str) -> dict[str, str]:
-    pairs = [option.partition("=") for option in options or ()]
-    for name, equals, value in pairs:
-        if not name or not value:
-            fail(f"{flag} takes NAME=VALUE, not '{name}{equals}{value}'")
-    return {name.strip().casefold(): value.strip() for name, _, value in pairs}
-
-
-def _threshold(text: str) -> float | str:
-    try:
-        value = float(text)
-    except ValueError:
-        return text
-    return value if 0 < value < 1 else fail(f"a threshold lies between 0 and 1, and {text} does not")
 
 
 def _rates(options: list[str] | None) -> dict[str, float]:

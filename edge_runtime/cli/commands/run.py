@@ -1,8 +1,6 @@
 """`fundus-edge run`."""
 
 import os
-import signal
-import threading
 import time
 
 from edge_runtime.cli.options import fail
@@ -15,6 +13,7 @@ def command(
     """Watch the cameras, screen each capture, store its result and send it on.
 
     Needs no settings file and no broker. Files that are in a folder already are screened too, as backlog.
+    SIGHUP reloads the settings.
 
     Examples:
 
@@ -23,23 +22,25 @@ def command(
     fundus-edge run --config /etc/fundus-edge/settings.toml
     """
     started = time.time()
-    from edge_runtime.daemon.lifecycle import run_daemon
+    from edge_runtime.daemon.lifecycle import Life
     from edge_runtime.daemon.logs import start_logging
     from edge_runtime.daemon.messages import WorkerError
     from edge_runtime.settings.base import SettingsError
     from edge_runtime.settings.load import load_settings
+    from edge_runtime.settings.model import Settings
 
-    try:
+    def load() -> Settings:
         settings = load_settings(config, watch or (), state, mqtt)
         if not settings.cameras:
-            fail("there is no camera. Give --watch DIR, or --config FILE with a [cameras.<name>] table.")
+            raise SettingsError("there is no camera. Give --watch DIR, or --config FILE with a [cameras.<name>] table.")
+        return settings
+
+    try:
+        settings = load()
         os.umask(0o077)
         start_logging()
-        stopping = threading.Event()
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: stopping.set())
         with opened_state(settings.state):
-            run_daemon(settings, stopping, started)
+            Life(settings, load).run(started)
     except (SettingsError, WorkerError) as error:
         fail(error)
     except OSError as error:

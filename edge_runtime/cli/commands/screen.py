@@ -1,18 +1,19 @@
 """`fundus-edge screen`."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from edge_runtime.cli.options import BundleOption, EngineOption, JsonOption, fail, open_pipeline
+from edge_runtime.cli.options import BundleOption, EngineOption, JsonOption, fail, open_pipeline, thresholds_of
 from edge_runtime.record import Record
 
 
 def command(
     paths: Annotated[
-        list[Path], typer.Argument(exists=True, metavar="PATH...", help="Photographs, or folders of them.")
+        list[Path], typer.Argument(exists=True, metavar="PATH...", help="Photographs, RNFL tables, or folders of them.")
     ],
     as_json: JsonOption = False,
     overlay: Annotated[
@@ -43,16 +44,19 @@ def command(
 
     fundus-edge screen left.jpg right.dcm --json --threshold glaucoma=sensitive
     """
-    from edge_runtime.batch import expand, in_order, screen_file, workers_for
+    from edge_runtime.batch import captures_in, expand, in_order, workers_for
+    from edge_runtime.capture.names import is_capture_name
     from edge_runtime.cli.progress import with_progress
     from edge_runtime.overlay import overlay_paths, save_overlay
     from edge_runtime.pipeline import Camera
     from edge_runtime.screening.screener import Policy
 
-    files = [each for each in expand(paths) if overlay is None or not each.name.endswith(".overlay.jpg")]
+    files = [
+        each for each in expand(paths, is_capture_name) if overlay is None or not each.name.endswith(".overlay.jpg")
+    ]
     if not files:
         fail("there are no photographs in " + ", ".join(map(str, paths)))
-    policy = Policy(thresholds=dict(map(_threshold, threshold or ())), ignore_quality=ignore_quality)
+    policy = Policy(thresholds=thresholds_of(threshold), ignore_quality=ignore_quality)
     workers = workers_for(len(files))
     pipeline = open_pipeline(bundle, engine, workers)
     profile = None
@@ -68,15 +72,20 @@ def command(
         fail(error)
     camera, drawings = Camera(None, policy, profile), overlay_paths(files, overlay) if overlay else {}
 
-    def work(path: Path) -> Record:
-        _, capture, result = screen_file(pipeline, path, camera)
-        if overlay:
-            save_overlay(capture, result, drawings[path])
-        return result.record
+    named = set(paths)
+
+    def work(path: Path) -> list[Record]:
+        records = []
+        for capture in captures_in(path, pipeline.field_pixels, may_be_none=path not in named):
+            result = pipeline.process(capture, camera)
+            records.append(result.record)
+            if overlay:
+                save_overlay(capture, result, drawings[path])
+        return records
 
     records, unscreened = [], False
     try:
-        for record in with_progress(in_order(work, files, workers), len(files)):
+        for record in chain.from_iterable(with_progress(in_order(work, files, workers), len(files))):
             unscreened |= record["outcome"] in ("rejected", "failed")
             if as_json:
                 print(json.dumps(record), flush=True)
@@ -91,13 +100,3 @@ def command(
 
         print_records(records)
     raise typer.Exit(int(unscreened))
-
-
-def _threshold(option: str) -> tuple[str, float | str]:
-    finding, _, value = option.partition("=")
-    if not value:
-        fail(f"--threshold takes FINDING=VALUE, such as glaucoma=0.4, not '{option}'")
-    try:
-        return finding, float(value)
-    except ValueError:
-        return finding, value

@@ -1,0 +1,1 @@
+"""Many devices at once, through the broker that they already use."""
