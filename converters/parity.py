@@ -74,7 +74,7 @@ def shortfalls(parity: Parity, demands: Demands) -> dict[str, str]:
         if abs(before - after) > demands.auc_shift + _ROUNDING
     }
     changed = {
-        kind: f"{kind} is equal for {share:.1%}"
+        kind: f"{kind} is equal for {math.floor(share * 1000) / 1000:.1%}"
         for kind, share in parity.agreement.items()
         if share < demands.agreement - _ROUNDING
     }

@@ -50,6 +50,7 @@ def wrapped(data: bytes, record: StoredRecord, study: Dataset) -> Dataset:
         image.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
         image.Rows, image.Columns, image.PhotometricInterpretation = header.height, header.width, "YBR_FULL_422"
         image.add_new("PixelData", "OB", encapsulate([data]))
+        image["PixelData"].is_undefined_length = True
     else:
         pixels = decode(data, MAX_SIDE).pixels
         (image.Rows, image.Columns), image.PhotometricInterpretation = pixels.shape[:2], "RGB"

@@ -99,7 +99,10 @@ def test_a_customers_own_cropping_and_quality_networks_take_the_place_of_ours(tm
         name = "own"
         base = "reference"
         anatomy = { disc = "spot.disc", disc_size = false, fovea_offset = false }
-        quality = { faults = [{ signal = "sharp.blurred", reason = "out_of_focus" }], not_a_fundus = false }
+        [quality]
+        faults = [{ signal = "sharp.blurred", reason = "out_of_focus" }]
+        not_a_fundus = false
+        min_disc_size = 0.01
         [models.spot]
         checkpoint = "spot.pt"
         architecture = "tests.support.networks:BrightSpot"
@@ -130,7 +133,8 @@ def test_a_customers_own_cropping_and_quality_networks_take_the_place_of_ours(tm
         ("threshold = 0.5", "treshold = 0.5", "did you mean threshold?"),
         ('"own.diseased"]', '"own.sick"]', "own.diseased"),
         ("0.485", "124", "divide"),
-        ('kind = "softmax"', 'kind = "mask"', "cannot read an output of shape [1, 2]"),
+        ('kind = "softmax"', 'kind = "mask"', "'own.diseased' is a mask"),
+        ("# One head", "arguments = { num_classes = 3 }\n#", "fc.weight is [2, 48], and should be [3, 48]"),
         ('"tint.pt"', '"gone.pt"', "there is no checkpoint"),
     ],
 )

@@ -31,7 +31,9 @@ class User:
 
     def may_write(self, topic):
         self.client.publish(topic, "x", qos=1)
-        return not self._answers.get(timeout=30).is_failure
+        reason = self._answers.get(timeout=30)
+        self.client.disconnect()
+        return not reason.is_failure
 
 
 def test_the_example_confines_each_device_to_its_own_topics(tmp_path):
@@ -49,7 +51,11 @@ def test_the_example_confines_each_device_to_its_own_topics(tmp_path):
     topics = {kind: f"fundus/north/box-1/{kind}" for kind in KINDS}
     with Broker(tmp_path, example) as broker:
         users = {name: User(broker.port, authority, own[name]) for name in USERS}
-        writes = {name: {kind for kind in KINDS if user.may_write(topics[kind])} for name, user in users.items()}
+        # A connection for each try, since Mosquitto may end one after a refusal.
+        writes = {
+            name: {kind for kind in KINDS if User(broker.port, authority, own[name]).may_write(topics[kind])}
+            for name in USERS
+        }
         for user in users.values():
             user.catch_up()
             user.client.disconnect()

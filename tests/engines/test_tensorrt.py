@@ -95,10 +95,7 @@ class SimulatedGpu:
         self.threads, self.pushed, self.queue, self.memory, self.addresses = set(), 0, [], [None], {}
 
     def __getattribute__(self, name):
-        if (
-            name.startswith(("mem", "pagelocked", "execute", "synchronize", "deserialize", "create"))
-            and name != "memory"
-        ):
+        if name.startswith(("mem", "pagelocked", "execute", "synchronize", "create")) and name != "memory":
             assert self.pushed == 1
             self.threads.add(threading.get_ident())
         return object.__getattribute__(self, name)
@@ -127,6 +124,7 @@ class SimulatedGpu:
             self.queue.pop(0)()
 
     def deserialize_cuda_engine(self, plan):
+        assert self.pushed == 1
         self.session = onnxruntime.InferenceSession(plan)
         self.ends = {each.name: each for each in (*self.session.get_inputs(), *self.session.get_outputs())}
         self.num_io_tensors = len(self.ends)

@@ -33,12 +33,12 @@ def test_a_message_is_its_record_without_the_file(ledger):
 
 
 def test_each_sink_gets_only_what_it_asks_for(tmp_path):
-    ledger = new_ledger(tmp_path, mqtt=Subscription(), pacs=Subscription(("result",), False, False))
-    store(ledger, backlog=True), store(ledger, patient=None)
+    ledger = new_ledger(tmp_path, mqtt=Subscription(), pacs=Subscription(("result",), False))
+    store(ledger, backlog=True)
     wanted = store(ledger)
     ledger.visits.end("room", NOON + 1)
     assert [each.id for each in ledger.outbox.next("pacs", 10)] == [wanted["id"]]
-    assert ledger.outbox.depths() == {"mqtt": Depth(4, 0), "pacs": Depth(1, 0)}
+    assert ledger.outbox.depths() == {"mqtt": Depth(3, 0), "pacs": Depth(1, 0)}
 
 
 def test_a_sink_that_leaves_the_settings_keeps_what_it_was_owed(ledger):
@@ -83,8 +83,9 @@ def test_the_deadline_runs_from_the_last_capture(ledger):
 def test_a_late_capture_revises_its_visit_and_leaves_the_patient_in_the_chair_alone(ledger):
     first = store(ledger)
     store(ledger, NOON + 100, patient="4712")
-    store(ledger, NOON + 10, now=NOON + 200, eye="right")
-    told = [(each["id"], each["revision"], each["outcome"]) for each in sent(ledger, "visit")]
+    before = sent(ledger, "visit")
+    store(ledger, NOON + 10, now=NOON + 200, eye="right")  # its revision takes the place of the one that still waits
+    told = [(each["id"], each["revision"], each["outcome"]) for each in before + sent(ledger, "visit")]
     assert told == [(first["visit"], 1, "incomplete"), (first["visit"], 2, "no_referral")]
 
 
@@ -131,11 +132,12 @@ def test_a_visit_is_closed_if_the_clock_restarts_in_1970(ledger):
 def test_an_assignment_moves_a_finding_between_visits_as_a_correction(ledger):
     wrong = store(ledger, positive=["macula"])
     ledger.visits.end("room", NOON + 10)
+    before = sent(ledger, "visit")
     right = ledger.assign(wrong["id"][:6], " 4712 ", NOON + 20)
     assert (right["patient"], right["corrects"]) == ("4712", wrong["id"])
     assert right["id"] != wrong["id"]
     assert ledger.captures.get(wrong["id"]).record["corrected_by"] == right["id"]
-    assert [each["outcome"] for each in sent(ledger, "visit")] == ["refer", "incomplete"]
+    assert [each["outcome"] for each in before + sent(ledger, "visit")] == ["refer", "incomplete"]
     assert ledger.visits.of_patient("4712")[0]["outcome"] == "refer"
     with pytest.raises(Refused, match="corrected already"):
         ledger.assign(wrong["id"], "4713", NOON + 30)

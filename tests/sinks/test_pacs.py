@@ -74,7 +74,7 @@ def test_what_a_camera_sends_is_forwarded_as_it_is_and_the_report_joins_its_stud
     evidence = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
     assert evidence.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == instance
     assert complaints(files[report.SOPInstanceUID], tmp_path) == []
-    text = dcmtk("dsrdump", tmp_path / "object.dcm").stdout
+    text = dcmtk("dsrdump", "+Pl", tmp_path / "object.dcm").stdout
     assert "Incomplete: not photographed" in text and "not a cleared medical device" in text
 
 
