@@ -46,7 +46,7 @@ def floor(bundle: Path) -> Work:
 
 def script(screener: Screener | None) -> Work:
     """It borrows our rules and views, on a crop that is small already, which is kinder than writing them anew."""
-    from rtnls_fundusprep.mask_extraction import get_cfi_bounds
+    from rtnls_fundusprep.mask_extraction import get_cfi_bounds  # type: ignore[import-not-found]
 
     def work(files: Sequence[Path]) -> None:
         for file in files:

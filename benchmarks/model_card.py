@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from benchmarks.pages import markdown, rewrite
+from benchmarks.pages import markdown, show
 from edge_runtime.evaluation.summary import interval
 from training.data import Example, data_folder, examples
 from training.fit import LABELS
@@ -106,10 +106,7 @@ def main() -> None:
     tables = {"held out" if options.held_out else "test splits": markdown(HEADER, sorted(rows))}
     if not options.held_out:
         tables["anatomy"] = markdown(("Measure", "On", "Figure"), [*anatomy_rows(records), *quality_rows(records)])
-    for name, table in tables.items():
-        print(table)
-        if options.write:
-            rewrite("model-card.md", name, table)
+    show(tables, "model-card.md" if options.write else None)
 
 
 if __name__ == "__main__":

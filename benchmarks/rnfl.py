@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.pages import markdown, rewrite
+from benchmarks.pages import markdown, show
 from converters.rnfl import Case, fit_rnfl
 from converters.rnfl_report import judge
 from edge_runtime.capture.scan import HOURS, Scan, completed
@@ -66,9 +66,7 @@ def main() -> None:
         for title, compensate in {"Measured": False, "Compensated": True}.items()
     ]
     blocks["simulation"] = markdown(("Thickness", "On the second population"), rows)
-    for name, text in blocks.items():
-        print(text)
-        rewrite("oct.md", name, text)
+    show(blocks, "oct.md")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ OpenCV 4, so both are installed under --work and seen by those processes alone.
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -21,8 +22,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 
-from benchmarks.pages import markdown, rewrite
+from benchmarks.pages import markdown, show
 from edge_runtime.bundles.archive import REFERENCE_BUNDLE
 
 RECIPE = Path(__file__).parents[1] / "training" / "recipe.toml"
@@ -71,23 +73,23 @@ def prepare(work: Path) -> dict[Path, int]:
         )
     originals = Path(os.environ["FUNDUS_DATA"], "originals")
     if not (work / "float.bundle").exists():
-        convert = [Path(sys.executable).with_name("fundus-convert"), "build", RECIPE, "--float"]
+        convert: list[str | Path] = [Path(sys.executable).with_name("fundus-convert"), "build", RECIPE, "--float"]
         subprocess.run([*convert, "--photographs", originals, "--output", work / "float.bundle"], check=True)
     files = sorted(each for each in originals.iterdir() if each.suffix != ".png")
     for name, side, quality in RESAVED:
-        pixels = cv2.imread(str(originals / name))
+        pixels = simplejpeg.decode_jpeg((originals / name).read_bytes(), "BGR")
         resized = cv2.resize(
             pixels, None, fx=side / pixels.shape[1], fy=side / pixels.shape[1], interpolation=cv2.INTER_CUBIC
         )
         files.append(work / f"{side}-{quality}.jpg")
         cv2.imwrite(str(files[-1]), resized, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return {each: cv2.imread(str(each), cv2.IMREAD_GRAYSCALE).size for each in files}
+    return {each: math.prod(simplejpeg.decode_jpeg_header(each.read_bytes())[:2]) for each in files}
 
 
 def race(contenders: Mapping[str, Contender], files: Sequence[Path], rounds: int) -> Times:
     times: Times = defaultdict(lambda: defaultdict(list))
     for contender in contenders.values():
-        contender.ask(files[:1] * 2)
+        contender.ask([files[0]] * 2)
     for _ in range(rounds):
         for file in files:
             for name, contender in contenders.items():
@@ -199,10 +201,7 @@ def main() -> None:
         if options.systems
         else reference(options.work, pixels, options.rounds)
     )
-    for name, table in tables.items():
-        print(table)
-        if options.write:
-            rewrite("performance.md", name, table)
+    show(tables, "performance.md" if options.write else None)
 
 
 if __name__ == "__main__":

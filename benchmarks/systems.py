@@ -22,7 +22,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from benchmarks.pages import markdown, rewrite
+from benchmarks.pages import markdown, show
 from converters.architectures import make_networks
 from converters.recipe import Network, read_recipe
 from edge_runtime.bundles.archive import Bundle, read_bundle
@@ -163,9 +163,7 @@ def main() -> None:
         shares = [f"{each:.1%}" for each in equal]
         rows.append([system.upper(), *shares, f"{shift:.3f}", *sizes, f"{tensorrt_megabytes(bundle):.0f}"])
     header = ("System", "OpenVINO", "ONNX Runtime", "TensorRT's form", "Largest shift", "Float MB", "MB", "Plans MB")
-    print(table := markdown(header, rows))
-    if options.write:
-        rewrite("converting.md", "systems", table)
+    show({"systems": markdown(header, rows)}, "converting.md" if options.write else None)
 
 
 if __name__ == "__main__":

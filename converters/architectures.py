@@ -49,7 +49,7 @@ def make_networks(network: Network, folder: Path) -> Iterator[nn.Module]:
     source, _, name = network.architecture.rpartition(":")
     head = network.heads[0]
     outputs = {"ordinal": len(head.labels) - 1, "point": 2 * len(head.labels)}.get(head.kind, len(head.labels))
-    arguments = {"num_classes": outputs} | network.arguments
+    arguments: dict[str, Any] = {"num_classes": outputs} | network.arguments
     if source not in ("", "torchvision", "timm"):
         factory = _own_factory(source, name, folder)
         made = factory(**(arguments if "num_classes" in inspect.signature(factory).parameters else network.arguments))

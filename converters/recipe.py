@@ -30,7 +30,7 @@ class Network(Spec):
 
     checkpoint: Path
     architecture: str | None = None  # not needed for ONNX and torch.export, which hold their own
-    arguments: dict[str, Any] = Field({})
+    arguments: dict[str, Any] = Field(default={})
     weights: str | None = None  # the part of the checkpoint to take, where it holds several networks
     # No defaults: the parity gate cannot see a wrong guess, as PyTorch would be given it too.
     mean: Annotated[tuple[Mean, Mean, Mean], BeforeValidator(_for_each_channel)]
@@ -48,8 +48,8 @@ class Network(Spec):
 class Demands(Spec):
     """What the parity gate asks of each engine."""
 
-    agreement: float = Field(0.99, ge=0.9, le=1)
-    auc_shift: float = Field(0.005, ge=0, le=0.1)
+    agreement: float = Field(default=0.99, ge=0.9, le=1)
+    auc_shift: float = Field(default=0.005, ge=0, le=0.1)
 
 
 class Recipe(Spec):
@@ -59,9 +59,9 @@ class Recipe(Spec):
     base: str | None = None  # "reference", or a bundle's path
     base_findings: tuple[Name, ...] | None = None  # those to keep; all of them by default
     models: dict[Name, Network] = Field(min_length=1)
-    anatomy: dict[str, Any] = Field({})  # these two are laid over the base's, key by key; false removes a key
-    quality: dict[str, Any] = Field({})
-    findings: dict[Name, Finding] = Field({})
+    anatomy: dict[str, Any] = Field(default={})  # these two are laid over the base's, key by key; false removes a key
+    quality: dict[str, Any] = Field(default={})
+    findings: dict[Name, Finding] = Field(default={})
     rnfl: Rnfl | None = None  # the base's by default
     colour_reference: dict[Name, tuple[float, ...]] | None = None
     parity: Demands = Demands()
@@ -104,7 +104,9 @@ def explained(subject: str) -> Iterator[None]:
 def _explain(error: ErrorDetails) -> str:
     place, fix = [str(part) for part in error["loc"] if part != "[key]"], error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        tables = [each for each in vars(manifest).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+        tables: list[Any] = [
+            each for each in vars(manifest).values() if isinstance(each, type) and issubclass(each, BaseModel)
+        ]
         keys = {key for table in (*tables, Recipe, Network, Demands) for key in table.model_fields}
         if place[-1] in keys:
             fix = "this key belongs under another heading"

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from skl2onnx import to_onnx
@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from converters.errors import ConversionError, ParityError
 from converters.parity import Verdict, compare, shortfalls
 from converters.recipe import Demands
-from edge_runtime.bundles.manifest import Factor, FittedModel, Parity, Rnfl, RnflAnswer
+from edge_runtime.bundles.manifest import Factor, FittedModel, Parity, Rnfl, RnflAnswer, Sector
 from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.rnfl_table import read_scans
 from edge_runtime.capture.scan import HOURS, QUADRANTS, Scan
@@ -121,15 +121,15 @@ def fit_rnfl(given: Sequence[Case], title: str, *, compensate: bool = True) -> F
     # Made-up eyes, so that the known answers are no patient's.
     probes = np.random.default_rng(0).normal(inputs.mean(0), inputs.std(0), (16, len(sectors))).astype(np.float32)
     method = FittedModel(
-        sectors=sectors,
-        factors=factors,
+        sectors=cast(tuple[Sector, ...], sectors),
+        factors=tuple(factors),
         compensation=pooled,
         populations=own,
         members={name: base64.b64encode(_as_onnx(each, inputs)) for name, each in members.items()},
-        known_answers=[
+        known_answers=tuple(
             RnflAnswer(inputs=probe, members=answers)
             for probe, answers in zip(probes.tolist(), np.transpose(original(probes)).tolist(), strict=True)
-        ],
+        ),
     )
     spec = Rnfl(title=title, method=method, min_signal_strength=MIN_SIGNAL_STRENGTH, threshold=0.5)
     try:

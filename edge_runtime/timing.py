@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from edge_runtime.capture.decode import Photograph
+from edge_runtime.capture.errors import Rejected
 from edge_runtime.capture.reader import read_capture
 from edge_runtime.pipeline import Camera, Pipeline
 from edge_runtime.screening.field import find_field
@@ -45,8 +46,9 @@ def stage_times(
             with timed("decode"):
                 capture = read_capture(data, "photograph", pipeline.field_pixels)
             watched.process(capture, _EVERY_MODEL)
-        if not isinstance(capture.content, Photograph):
+        if isinstance(capture.content, Rejected):
             raise capture.content
+        assert isinstance(capture.content, Photograph)
         with timed("field"):  # the screener does not stop after this step, so it is repeated by itself
             find_field(Pyramid(capture.content.pixels))
     medians = {stage: statistics.median(times[1:]) for stage, times in spent.items()}  # the first round warms up

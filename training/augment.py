@@ -86,7 +86,7 @@ def dust(rng: Generator, pixels: Pixels) -> Pixels:
     for _ in range(rng.integers(1, 5)):
         radius = max(2, int(size * log_uniform(rng, 0.008, 0.05)))
         x, y = rng.integers(radius * 2, size - radius * 2, 2)
-        spot = np.zeros((radius * 4, radius * 4), np.float32)
+        spot: Pixels = np.zeros((radius * 4, radius * 4), np.float32)
         cv2.circle(spot, (radius * 2, radius * 2), radius, (1.0,), -1 if rng.random() < 0.7 else max(1, radius // 3))
         spot = cv2.GaussianBlur(spot, (0, 0), radius * rng.uniform(0.2, 0.45))[..., None]
         patch = pixels[y - radius * 2 : y + radius * 2, x - radius * 2 : x + radius * 2]

@@ -39,12 +39,13 @@ class _DepthwiseConv(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training or features.is_cuda:
             return super().forward(features)
-        return _Depthwise.apply(features, self.weight.to(features.dtype), self.stride[0])  # type: ignore[no-untyped-call,no-any-return]
+        return _Depthwise.apply(features, self.weight.to(features.dtype), self.stride[0])  # type: ignore[no-any-return]
 
 
 def speed_up_depthwise(network: nn.Module) -> nn.Module:
     for layer in network.modules():
-        depthwise = isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels and layer.bias is None
-        if depthwise and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+        if not isinstance(layer, nn.Conv2d) or layer.groups != layer.in_channels or layer.bias is not None:
+            continue
+        if (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
             layer.__class__ = _DepthwiseConv
     return network

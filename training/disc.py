@@ -41,7 +41,8 @@ class DiscTask:
         window = Window.around(*landmarks.disc, VIEW.span * landmarks.diameter, example.field)
         window = jitter(rng, window, shift=0.06, zoom=0.18, turn=0.25)
         pixels = render(example.picture(), example.field, window, VIEW, another_camera(rng, softest=2.0))
-        outlines, glaucoma = np.full((2, CELLS, CELLS), UNKNOWN, np.float32), example.label("glaucoma")
+        outlines: Pixels = np.full((2, CELLS, CELLS), UNKNOWN, np.float32)
+        glaucoma = example.label("glaucoma")
         if (mask := example.mask("mask")) is not None:
             layers = cv2.merge([(mask > level).astype(np.uint8) * 255 for level in (0, 1)])
             shrunk = cv2.resize(warp(Pyramid(layers), window, VIEW.size), (CELLS, CELLS), interpolation=cv2.INTER_AREA)

@@ -95,7 +95,8 @@ def _patch(rng: Generator, size: int) -> Pixels:
     else:
         depth = x * math.cos(turn) + y * math.sin(turn) - rng.uniform(-0.5, 0.6)
     depth += 0.2 * (smooth_noise(rng, 40, 4) - 0.5)
-    return cv2.resize((0.5 + 0.5 * np.tanh(depth / rng.uniform(0.08, 0.3))).astype(np.float32), (size, size))
+    covered: Pixels = (0.5 + 0.5 * np.tanh(depth / rng.uniform(0.08, 0.3))).astype(np.float32)
+    return cv2.resize(covered, (size, size))
 
 
 def _page(rng: Generator, pixels: Pixels) -> Pixels:

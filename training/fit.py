@@ -100,4 +100,5 @@ def _screen(screener: Screener, example: Example, recolour: Callable[[Pixels], P
 
 
 def _errors(correction: Correction, ratios: Pixels) -> Pixels:
-    return np.asarray(np.abs(np.interp(ratios[:, 0], *zip(*correction, strict=True)) - ratios[:, 1]))
+    outlined, reported = np.transpose(correction)
+    return np.asarray(np.abs(np.interp(ratios[:, 0], outlined, reported) - ratios[:, 1]))

@@ -76,7 +76,7 @@ def train(network: nn.Module, task: Task, steps: int, rate: float, output: Path)
         fused=True,
     )
     decay = 1 - 1 / max(steps * 0.04, 1)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)  # type: ignore[no-untyped-call]
     parts: dict[str, nn.Module | torch.optim.Optimizer] = {
         "network": network,
         "optimiser": optimiser,

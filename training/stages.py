@@ -62,9 +62,9 @@ STAGES: dict[str, Training | Labelling] = {
     ),
     "retina.pt": Training(networks.RetinaNet, lambda chosen, _: RetinaTask(chosen, 448), 4800, 1e-3, "retina-first.pt"),
     "macula-first.pt": Training(
-        networks.MaculaNet, _located(MaculaTask, "landmarks-first.json"), 600, 8e-4, "retina-first.pt", ("idrid",)
+        networks.MaculaNet, _located(MaculaTask, "landmarks-first.json"), 400, 8e-4, "retina-first.pt", ("idrid",)
     ),
-    "macula.pt": Training(networks.MaculaNet, _located(MaculaTask, "landmarks.json"), 2500, 8e-4, "retina.pt"),
+    "macula.pt": Training(networks.MaculaNet, _located(MaculaTask, "landmarks.json"), 2000, 8e-4, "retina.pt"),
 }
 
 HELD_OUT = sorted({name for stage in STAGES.values() if isinstance(stage, Training) for name in stage.unseen})

@@ -43,7 +43,7 @@ class Quantiser:
     @property
     def total_work(self) -> int:
         """The multiplications of the whole graph, with those that always stay in float."""
-        shapes = {name: each.shape for name, each in (*self._graph.constants.items(), *self._tallies.items())}
+        shapes = {name: each.shape for name, each in (self._graph.constants | self._tallies).items()}
         return sum(
             math.prod(shapes[node.output])
             * (math.prod(shapes[node.inputs[1]][1:]) if "Conv" in node.op else shapes[node.inputs[0]][-1])
@@ -120,6 +120,6 @@ class Quantiser:
 
 
 def _add_rounding(graph: Graph, exact: str, grid: Grid, output: str) -> str:
-    operands = [np.array(grid.step, np.float32), np.array(grid.zero, np.uint8)]
+    operands: list[Array] = [np.array(grid.step, np.float32), np.array(grid.zero, np.uint8)]
     levels = graph.add("QuantizeLinear", [exact, *operands], f"{output}/levels")
     return graph.add("DequantizeLinear", [levels, *operands], output)

@@ -41,15 +41,17 @@ class Flatten(Spec):
     """Divides each channel by its local mean."""
 
     kind: Literal["flatten"] = "flatten"
-    blur: float = Field(0.05, gt=0, le=1)  # the mean's Gaussian sigma, as a share of the view's width
-    level: int = Field(128, ge=16, le=240)  # the value that the mean becomes
-    contrast: float | None = Field(None, gt=0, le=32)  # if set, green's mean distance from `level` is brought to this
+    blur: float = Field(default=0.05, gt=0, le=1)  # the mean's Gaussian sigma, as a share of the view's width
+    level: int = Field(default=128, ge=16, le=240)  # the value that the mean becomes
+    contrast: float | None = Field(
+        default=None, gt=0, le=32
+    )  # if set, green's mean distance from `level` is brought to this
 
 
 class Clahe(Spec):
     kind: Literal["clahe"] = "clahe"
-    clip_limit: float = Field(2.0, gt=0)
-    tiles: int = Field(8, ge=1, le=64)
+    clip_limit: float = Field(default=2.0, gt=0)
+    tiles: int = Field(default=8, ge=1, le=64)
     channels: Literal["lightness", "rgb"] = "lightness"
 
 
@@ -58,7 +60,7 @@ class View(Spec):
 
     region: Literal["picture", "field", "disc", "macula"] = "field"
     size: int = Field(ge=16, le=2048)
-    span: float = Field(2.0, gt=0, le=16)  # the width of a disc or macula view, in disc diameters
+    span: float = Field(default=2.0, gt=0, le=16)  # the width of a disc or macula view, in disc diameters
     fallback: Literal["picture", "field"] | None = None  # shown instead when the disc or fovea is not found
     enhance: Annotated[Flatten | Clahe, Field(discriminator="kind")] | None = None
     calibrated: bool = False
@@ -98,7 +100,7 @@ class Model(Spec):
     heads: tuple[Head, ...] = Field(min_length=1)  # in the order of the graph's outputs
     precision: Literal["int8", "float"] = "float"
     signed_int8: bool = False  # it also passed the parity gate with the signed activations that TensorRT needs
-    known_answers: tuple[KnownAnswer, ...] = Field((), max_length=8)
+    known_answers: tuple[KnownAnswer, ...] = Field(default=(), max_length=8)
 
 
 class Anatomy(Spec):
@@ -112,7 +114,7 @@ class Anatomy(Spec):
     cup_outline: tuple[Signal, ...] = ()
     min_confidence: Probability = 0.3
     # Pairs of (the outlines' ratio, the ratio to report), joined by straight lines.
-    vcdr_correction: tuple[tuple[Probability, Probability], ...] = Field(((0, 0), (1, 1)), min_length=2)
+    vcdr_correction: tuple[tuple[Probability, Probability], ...] = Field(default=((0, 0), (1, 1)), min_length=2)
 
 
 class Fault(Spec):
@@ -129,7 +131,7 @@ class Quality(Spec):
     min_disc_in_view: Probability = 0.9
     min_macula_in_view: Probability = 2 / 3
     max_disc_saturated: Probability = 0.5  # share of the disc where red and green are both clipped
-    min_macula_brightness: float = Field(14, ge=0, le=255)
+    min_macula_brightness: float = Field(default=14, ge=0, le=255)
     min_disc_size: Probability = 0.06  # a smaller share of the field's width means a wide-field camera
 
 
@@ -156,7 +158,7 @@ class Finding(Spec):
     threshold: Threshold = 0.5
     operating_points: dict[Name, Threshold] = {}  # other thresholds that a site can choose by name
     grades: tuple[Signal, ...] = ()  # the probability of each grade, from 0
-    referable_grade: int = Field(2, ge=1)
+    referable_grade: int = Field(default=2, ge=1)
     evidence: Signal | None = None  # a mask that shows where the finding lies
     referable: bool = True
 
@@ -198,7 +200,7 @@ class FittedModel(Spec):
     factors: tuple[Factor, ...] = ()
     # For each sector, the intercept and then a slope for each factor.
     compensation: tuple[tuple[float, ...], ...]  # of all the healthy eyes, for a population that is not listed
-    populations: dict[str, tuple[tuple[float, ...], ...]] = Field({}, max_length=64)
+    populations: dict[str, tuple[tuple[float, ...], ...]] = Field(default={}, max_length=64)
     # ONNX, from eyes x sectors to a last output of eyes x (healthy, glaucoma). Small enough to keep here.
     members: dict[Name, Base64Bytes] = Field(min_length=1, max_length=16, repr=False)
     known_answers: tuple[RnflAnswer, ...] = Field(min_length=1, max_length=64)
@@ -219,7 +221,7 @@ class Rnfl(Spec):
 
     title: str = Field(min_length=1, max_length=120)  # names the method in each record and report
     method: Annotated[NormRule | FittedModel, Field(discriminator="kind")]
-    min_signal_strength: float = Field(6, ge=0, le=10)
+    min_signal_strength: float = Field(default=6, ge=0, le=10)
     threshold: Threshold
     operating_points: dict[Name, Threshold] = {}
 
@@ -237,7 +239,7 @@ class Manifest(Spec):
     format: Literal[1] = 1
     name: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=48)]
     version: int = Field(ge=1)
-    description: str = Field("", max_length=2000)
+    description: str = Field(default="", max_length=2000)
     models: dict[Name, Model] = Field(min_length=1, max_length=32)
     anatomy: Anatomy
     quality: Quality = Quality()

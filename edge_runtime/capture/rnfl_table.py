@@ -44,6 +44,7 @@ _ROLES = {
     "population": r"population|ethnicity",
 }
 _HEADING = re.compile(f"(?:{'|'.join(f'(?P<{role}>{heading})' for role, heading in _ROLES.items())})(?P<side>od|os)?")
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "sd")
 _THINNEST, _THICKEST = 10, 350  # micrometres; even a dead layer measures about 35
 
 
@@ -60,7 +61,7 @@ def read_scans(data: bytes, limits: Limits = LIMITS) -> list[ScanRow]:
     if not data.strip(b"\0") or (data.endswith(bytes(4)) and not data.startswith(b"PK")):
         raise Rejected("damaged", "The table is empty, or part of it was never written.")
     try:
-        table = read_table(data, lambda keys: any(_role(key)[0] in _SECTORS for key in keys), limits=limits)
+        table = read_table(data, _is_header, limits=limits)
     except NoHeader:
         return []
     except TableError as error:
@@ -78,12 +79,23 @@ def read_scans(data: bytes, limits: Limits = LIMITS) -> list[ScanRow]:
             own = {
                 role: row.cells[at] for wanted in (None, side) for at, (role, of) in enumerate(roles) if of == wanted
             }
-            # A row of totals or a footnote has no eye, and a row for both eyes may hold only one.
-            if any(own[role] for role in own.keys() & _SECTORS.keys()) or (side is None and own.get("eye")):
+            if _holds_a_scan(own, side) and column_key(row.cells[0]) not in _SUMMARIES:
                 scans.append(_read_row(row, own, side, day_first, dict(zip(keys, row.cells, strict=True))))
     if not scans:
         raise Rejected("damaged", "The table has a header, but no scan.")
     return _oriented(scans)
+
+
+def _is_header(keys: Sequence[str]) -> bool:
+    """A lone `Average` heads too many other tables."""
+    sectors = [key for key in keys if _role(key)[0] in _SECTORS]
+    return len(sectors) > 2 or any(re.search("rnfl|thickness|quadrant|clock|without", key) for key in sectors)
+
+
+def _holds_a_scan(own: Mapping[str, str], side: Eye | None) -> bool:
+    """A row of units or a footnote has no number and no eye, and a row for both eyes may hold only one."""
+    has_number = any(re.search(r"\d", own[role]) for role in own.keys() & _SECTORS.keys())
+    return has_number or (side is None and own.get("eye", "").casefold() in EYES)
 
 
 def _role(key: str) -> tuple[str, Eye | None]:
@@ -95,7 +107,8 @@ def _role(key: str) -> tuple[str, Eye | None]:
 def _read_row(
     row: Row, own: Mapping[str, str], side: Eye | None, day_first: bool | None, others: Mapping[str, str]
 ) -> ScanRow:
-    identity = Identity(known_patient(own.get("patient")), side or EYES.get(own.get("eye", "").casefold()))
+    patient = re.sub(r"\A(\d+)\.0\Z", r"\1", own.get("patient", ""))  # as a data frame writes a whole number
+    identity = Identity(known_patient(patient), side or EYES.get(own.get("eye", "").casefold()))
     values: dict[str, float] = {}
     ranges = {**dict.fromkeys(_SECTORS, (_THINNEST, _THICKEST)), "signal_strength": (0, 10)}
     role = "eye"

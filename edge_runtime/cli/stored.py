@@ -85,7 +85,7 @@ def print_status(status: Status, *, clear: bool) -> None:
 def print_devices(devices: Mapping[str, "Device"]) -> None:
     rows: list[Row] = []
     for name, each in devices.items():
-        update = each.update and f"{each.update.bundle or ''} {each.update.stage}".strip().replace("_", " ")
+        update = f"{each.update.bundle or ''} {each.update.stage}".strip().replace("_", " ") if each.update else None
         counts = (str(each.queue), str(sum(sink.waiting + sink.set_aside for sink in each.outbox.values())))
         notes = " ".join([*each.faults, *each.warnings])[:200]
         rows.append((name, _word(printable(each.state)), each.version, each.bundle, update, *counts, notes))

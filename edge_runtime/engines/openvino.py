@@ -32,16 +32,17 @@ class OpenVino:
 
     def load(self, graph: bytes) -> Runner:
         compiled = self._compile(graph)
-        idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
-        for _ in range(self._workers):
-            idle.put(compiled.create_infer_request())
+        idle: SimpleQueue[tuple[openvino.InferRequest, Pixels]] = SimpleQueue()
+        for request in (compiled.create_infer_request() for _ in range(self._workers)):
+            idle.put((request, request.get_input_tensor().data))
 
         def run(batch: Pixels) -> tuple[Pixels, ...]:
-            request = idle.get()
+            request, source = idle.get()
             try:
-                return tuple(request.infer(batch, share_inputs=False).to_tuple())
+                source[:] = batch
+                return tuple(request.infer().to_tuple())
             finally:
-                idle.put(request)
+                idle.put((request, source))
 
         # The bindings' first call sets up static data under a lock while it lets go of the GIL, so two threads that
         # make it together wait for each other for ever.

@@ -84,7 +84,7 @@ def select_engine(bundle: Bundle, engine: str | None = None, cache: Path | None 
     store = Cache(cache or platformdirs.user_cache_path("fundus-edge") / "engines")
     models = bundle.manifest.models
     present = candidates(engine, heavy=sum(map(len, bundle.graphs.values())) > HEAVY_BUNDLE_BYTES)
-    faults, absent, classifiers = [], set(), {}
+    faults, absent, classifiers = [], set[Candidate](), {}
     if bundle.manifest.rnfl and isinstance(method := bundle.manifest.rnfl.method, FittedModel):
         from edge_runtime.engines.classifiers import proven_classifiers
 

@@ -154,7 +154,8 @@ def _cupping(disc: Map, outline: Pixels, cup: Map, spec: manifest.Anatomy, *, no
     disc_values = disc.values * near
     cup_values = np.minimum(cup.values, disc_values)
     (top, bottom), (left, right) = (_rims(disc_values.max(axis), cup_values.max(axis)) for axis in (1, 0))
-    vcdr = float(np.interp(1 - top - bottom, *zip(*spec.vcdr_correction, strict=True)))
+    outlined, reported = np.transpose(spec.vcdr_correction)
+    vcdr = float(np.interp(1 - top - bottom, outlined, reported))
     # The correction narrows every rim alike, so that the rims still add up with the ratio.
     keep = (1 - vcdr) / max(top + bottom, 1e-6)
     nasal, temporal = (right, left) if nose_on_right else (left, right)

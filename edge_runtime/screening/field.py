@@ -44,7 +44,7 @@ class Field:
         """A convex polygon just inside the edge, which is never sharp."""
         reach = 0.985 if self.has_edge else 2.0
         points = _UNIT_CIRCLE * (self.radius_x * reach, self.radius_y * reach) + (self.x, self.y)
-        return np.clip(points, self.bounds[:2], self.bounds[2:])
+        return np.asarray(np.clip(points, self.bounds[:2], self.bounds[2:]))
 
     def share_inside(self, x: float, y: float, radius: float) -> float:
         """How much of a circle's area lies in the field."""

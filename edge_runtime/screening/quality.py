@@ -16,6 +16,7 @@ Region = Literal["disc", "macula"]
 
 _GRID = 32
 _TOO_DARK_FOR_COLOUR = 12
+_INSET = 0.5  # of the shorter side; a camera's own field fills most of it
 _CLIPPED = (245, 235, 0)  # red alone clips in most good photographs; with green gone too, the rim is lost
 _CIRCLE = cv2.circle(np.zeros((_GRID, _GRID), np.uint8), (_GRID // 2, _GRID // 2), _GRID // 2 - 1, (255,), -1)
 
@@ -68,6 +69,8 @@ def why_not_a_fundus(signals: Signals, anatomy: Anatomy, spec: manifest.Quality)
         return "The picture is blue or green where a retina is red; its channels may be swapped."
     if not signals.field.has_edge and not anatomy.disc.found:
         return "The picture shows neither a round field nor an optic disc."
+    if anatomy.disc.found and 2 * signals.field.radius < _INSET * min(signals.picture.width, signals.picture.height):
+        return "The retina is only a small part of the picture, as on a report's page."
     if anatomy.disc.found and anatomy.diameter < spec.min_disc_size * 2 * signals.field.radius:
         return "The picture is from a wide-field camera, which the models cannot grade."
     if spec.not_a_fundus and signals.number(spec.not_a_fundus) >= 0.5:

@@ -9,7 +9,7 @@ from edge_runtime.bundles.manifest import Manifest, View
 from edge_runtime.screening.field import Field
 from edge_runtime.screening.heads import ModelFault, Peak, Value, decode_head
 from edge_runtime.screening.pyramid import Pixels, Pyramid
-from edge_runtime.screening.views import Recolour, Window, render
+from edge_runtime.screening.views import Recolour, Window, cut, enhanced
 
 Runner = Callable[[Pixels], Sequence[Pixels]]
 """One model, ready to run: a 1 x size x size x 3 uint8 batch in, its outputs in order. Safe to call from any thread."""
@@ -60,6 +60,7 @@ class Signals:
         self.measures: dict[str, float] = {}
         self._manifest, self._runners, self._recolour = manifest, runners, recolour
         self._answers: dict[str, tuple[Window, dict[str, Value]]] = {}
+        self._cuts: dict[tuple[object, ...], tuple[Pixels, Pixels]] = {}
         self._views: dict[View, Pixels] = {}
 
     def read(self, signal: str) -> float | Spot | Map:
@@ -86,7 +87,7 @@ class Signals:
         maps = [value for value in map(self.read, signals) if isinstance(value, Map)]
         if len(maps) != len(signals) or any(each.values.ndim != 2 for each in maps):
             raise ModelFault(f"{', '.join(signals)} should be maps")
-        return Map(np.sum([each.values for each in maps], axis=0, dtype=np.float32), maps[0].window)
+        return Map(np.add.reduce([each.values for each in maps], dtype=np.float32), maps[0].window)
 
     def window(self, signal: str) -> Window:
         return self._answer(signal.partition(".")[0])[0]
@@ -95,11 +96,7 @@ class Signals:
         if name not in self._answers:
             model = self._manifest.models[name]
             view, window = self._aim(model.view)
-            if view not in self._views:
-                self._views[view] = render(
-                    self.picture, self.field, window, view, self._recolour if view.calibrated else None
-                )
-            outputs = self._runners[name](self._views[view][None])
+            outputs = self._runners[name](self._render(view, window)[None])
             if len(outputs) != len(model.heads):
                 raise ModelFault(f"model {name} gave {len(outputs)} outputs for {len(model.heads)} heads")
             if not any(output.any() for output in outputs):
@@ -109,6 +106,15 @@ class Signals:
                 values |= decode_head(head, output)
             self._answers[name] = window, values
         return self._answers[name]
+
+    def _render(self, view: View, window: Window) -> Pixels:
+        """Models that look at the same place share the work."""
+        place = (view.region, window, view.size, view.calibrated)
+        if place not in self._cuts:
+            self._cuts[place] = cut(self.picture, self.field, window, view, self._recolour if view.calibrated else None)
+        if view not in self._views:
+            self._views[view] = enhanced(*self._cuts[place], view)
+        return self._views[view]
 
     def _aim(self, view: View) -> tuple[View, Window]:
         if view.region == "picture":

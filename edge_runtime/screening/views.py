@@ -48,8 +48,13 @@ class Window:
     def matrix(self) -> Pixels:
         """Takes the window's own coordinates, 0 to 1 each way, to the picture's."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
-        linear = np.array([[cos, -sin], [sin, cos]]) * [[2 * self.half_width], [2 * self.half_height]]
-        return np.column_stack([linear, (self.x, self.y) - linear.sum(axis=1) / 2])
+        across, down = self.half_width, self.half_height
+        return np.array(
+            [
+                [2 * across * cos, -2 * across * sin, self.x - across * (cos - sin)],
+                [2 * down * sin, 2 * down * cos, self.y - down * (sin + cos)],
+            ]
+        )
 
     def to_picture(self, points: Pixels) -> Pixels:
         return np.asarray(points @ self.matrix[:, :2].T + self.matrix[:, 2])
@@ -79,15 +84,22 @@ def field_mask(field: Field, window: Window, size: int) -> Pixels:
 
 def render(picture: Pyramid, field: Field, window: Window, view: View, recolour: Recolour | None = None) -> Pixels:
     """A model's input: size x size x 3, uint8 RGB."""
+    return enhanced(*cut(picture, field, window, view, recolour), view)
+
+
+def cut(picture: Pyramid, field: Field, window: Window, view: View, recolour: Recolour | None) -> tuple[Pixels, Pixels]:
+    """The view before its enhancement, and the mask of what it shows."""
     pixels = warp(picture, window, view.size)
     if recolour is not None:
         pixels = recolour(pixels)
     if view.region == "picture":
-        mask = np.full(pixels.shape[:2], 255, np.uint8)
-    else:
-        # Burnt-in text and the surround say nothing of the eye, and a network would learn from them.
-        mask = field_mask(field, window, view.size)
-        pixels = cv2.copyTo(pixels, mask, np.zeros_like(pixels))
+        return pixels, np.full(pixels.shape[:2], 255, np.uint8)
+    # Burnt-in text and the surround say nothing of the eye, and a network would learn from them.
+    mask = field_mask(field, window, view.size)
+    return cv2.copyTo(pixels, mask, np.zeros_like(pixels)), mask
+
+
+def enhanced(pixels: Pixels, mask: Pixels, view: View) -> Pixels:
     if isinstance(view.enhance, Flatten):
         return _flatten(pixels, mask, view.enhance)
     if isinstance(view.enhance, Clahe):

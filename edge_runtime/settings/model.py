@@ -86,10 +86,10 @@ class Retention(Table):
 class UpdateSettings(Tls):
     trusted_keys: FilePath | None = None  # a folder of *.pub; with none, no pushed bundle is accepted
     drop_folder: FilePath | None = None
-    max_megabytes: int = Field(512, ge=1, le=2048)
-    shadow_captures: int = Field(0, ge=0, le=100_000)
-    min_agreement: float = Field(0.9, ge=0, le=1)
-    probation_captures: int = Field(20, ge=1, le=100_000)
+    max_megabytes: int = Field(default=512, ge=1, le=2048)
+    shadow_captures: int = Field(default=0, ge=0, le=100_000)
+    min_agreement: float = Field(default=0.9, ge=0, le=1)
+    probation_captures: int = Field(default=20, ge=1, le=100_000)
 
 
 class Settings(Table):

@@ -89,7 +89,8 @@ class Sender:
         return self._association if (sop_class, syntax) in accepted else None
 
     def _associate(self) -> Association:
-        settings, handlers = self._settings, [(evt.EVT_CONN_OPEN, _without_delay)]
+        settings = self._settings
+        handlers: list[Any] = [(evt.EVT_CONN_OPEN, _without_delay)]
         contexts = [build_context(*each) for each in self._offered]
         try:
             association = self._entity.associate(

@@ -42,7 +42,7 @@ class ReceiverSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     host: IPvAnyAddress = ip_address("127.0.0.1")
-    port: int = Field(11112, ge=0, le=65535)  # 0 takes any free one
+    port: int = Field(default=11112, ge=0, le=65535)  # 0 takes any free one
     ae_title: Title = "FUNDUS_EDGE"
     callers: tuple[Title, ...] = ()  # AE titles; on loopback, none means any
     addresses: tuple[IPvAnyNetwork, ...] = ()  # if any are given, a caller must also come from one of them

@@ -18,7 +18,7 @@ class Announcement(BaseModel):
     action: Literal["install", "rollback"]
     sha256: Digest
     url: Annotated[str, Field(pattern=r"^https://[!-~]+$", max_length=4096)] | None = None
-    size: int = Field(0, ge=0)
+    size: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _check_source(self) -> "Announcement":

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-from edge_runtime.bundles.activation import Progress
+from edge_runtime.bundles.activation import Progress, Stage
 from edge_runtime.bundles.archive import REFERENCE_BUNDLE, BundleError, read_bundle
 from edge_runtime.daemon.messages import WorkerError
 from edge_runtime.daemon.process import Worker
@@ -94,7 +94,7 @@ class Updater:
         now = self._active.activation
         assert now.current
         if offer.is_asked_for or isinstance(offer.source, Announcement):
-            stage = "probation" if now.probation else "installed"
+            stage: Stage = "probation" if now.probation else "installed"
             self._active.note(Progress(**now.current.model_dump(), stage=stage, request=offer.request))
         return True
 

@@ -47,8 +47,9 @@ def workbook():
         .encode(),
         CLEAN.replace("Age", "DOB").replace(",61,", ",03/04/1966,").encode(),
         workbook(),
+        (CLEAN.replace("\n47", "\n,,years,,,µm,µm,µm\n47.0") + "Mean,,61,,8,101.5,99,80\n").encode(),
     ],
-    ids=["German", "American", "titled", "typed", "born", "xlsx"],
+    ids=["German", "American", "titled", "typed", "born", "xlsx", "summed"],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(data):
     (clean,), (row,) = read_scans(CLEAN.encode()), read_scans(data)
@@ -109,7 +110,7 @@ def test_an_impossible_or_ambiguous_value_rejects_its_row_and_names_the_cause(ol
 
 
 def test_other_tables_hold_no_capture_and_unfinished_or_huge_ones_are_refused():
-    assert read_captures(b"file,glaucoma\na.jpg,1\n", "labels.csv", 512) == []
+    assert read_captures(b"file,average\na.jpg,80\n", "labels.csv", 512) == []
     long = CLEAN + CLEAN.splitlines(True)[1] * LIMITS.rows
     for data, reason in ((CLEAN.encode()[:-3] + bytes(40), "damaged"), (b"", "damaged"), (long.encode(), "too_large")):
         assert [each.content.reason for each in read_captures(data, "a.csv", 512)] == [reason]

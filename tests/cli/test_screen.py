@@ -67,7 +67,7 @@ def test_a_threshold_changes_the_decision(folder):
         ("--threshold", "cataract=0.5", "no finding 'cataract'"),
         ("--threshold", "macula=50", "between 0 and 1"),
         ("--threshold", "macula=nan", "between 0 and 1"),
-        ("--threshold", "macula", "FINDING=VALUE"),
+        ("--threshold", "macula", "NAME=VALUE"),
         ("--bundle", __file__, "bundle"),
         ("--calibration", __file__, "profile"),
     ],

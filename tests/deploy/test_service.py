@@ -30,7 +30,7 @@ def test_the_example_settings_hold_with_every_comment_switched_on(tmp_path):
 
 @pytest.mark.timeout(600)
 def test_it_installs_offline_runs_under_systemd_upgrades_and_uninstalls(tmp_path):
-    machine = Machine(tmp_path, given := tmp_path / "given")
+    machine = Machine(tmp_path / "layer", given := tmp_path / "given")
     if subprocess.run(["/usr/bin/python3", "-c", "import ensurepip"], capture_output=True).returncode:
         pytest.skip("needs the system's own Python with venv: apt install python3-venv")
     shutil.copytree(DEPLOY, given / "deploy")

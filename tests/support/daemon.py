@@ -99,7 +99,6 @@ class RunningDaemon:
         self.camera, self.state = folder / "camera", StateFolder(folder / "state")
         self.settings, self.log, self._module = folder / "settings.toml", folder / "daemon.log", module
         self.camera.mkdir(exist_ok=True)
-        share_engines(self.state)
         settings = settings or f'[cameras.room]\nfolder = "camera"\n{NOTHING_REFERS}'
         mqtt = f'mqtt.url = "{broker.url}"\n' if broker else ""
         self.settings.write_text(_BASE.format(timing=timing, device=device) + mqtt + settings)
@@ -112,6 +111,7 @@ class RunningDaemon:
         self.stop()
 
     def start(self):
+        share_engines(self.state)
         self.state.status.unlink(missing_ok=True)
         with self.log.open("a") as log:
             command = [sys.executable, "-m", self._module, "run", "--config", self.settings]

@@ -11,7 +11,7 @@ from tests.support.broker import wait_for
 
 _BOOT = """
 set -e
-mount -t tmpfs tmpfs "$1" && cd "$1" && mkdir upper work root
+mkdir "$1" && mount -t tmpfs tmpfs "$1" && cd "$1" && mkdir upper work root
 mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=work root && cd root
 mount -t proc proc proc && mount -t sysfs -o ro sysfs sys && mount -t cgroup2 cgroup2 sys/fs/cgroup
 mount --bind -o ro proc/sys proc/sys  # the kernel's settings are shared, and stay as they are
@@ -46,9 +46,13 @@ class Machine:
         enter = f'echo $$ >{self._group}/cgroup.procs && exec unshare -Cmnpiuf --kill-child sh -c "$@"'
         self._process = subprocess.Popen(["sh", "-c", enter, "-", _BOOT, "-", self._folder, self._given])
         children = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children")
-        self._init = wait_for(lambda: children.read_text().strip())
-        self.root = Path(f"/proc/{self._init}/root")
-        wait_for(self._is_up)
+        try:
+            self._init = wait_for(lambda: children.read_text().strip())
+            self.root = Path(f"/proc/{self._init}/root")
+            wait_for(self._is_up)
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
@@ -61,7 +65,10 @@ class Machine:
     def run(self, command, check=True):
         environment = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
         done = subprocess.run(
-            ["nsenter", "-t", self._init, "-mnpu", "sh", "-c", command], env=environment, capture_output=True, text=True
+            ["nsenter", "-t", self._init, "-m", "-n", "-p", "-u", "sh", "-c", command],
+            env=environment,
+            capture_output=True,
+            text=True,
         )
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout.strip()

@@ -28,6 +28,7 @@ def command(
     fundus-edge bench photographs/ --engine onnxruntime
     """
     import cv2
+    import simplejpeg
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -42,7 +43,9 @@ def command(
     cv2.setNumThreads(1)
     pipeline, times = open_pipeline(bundle, engine), {}
     if not paths:
-        enlarged = cv2.resize(cv2.imread(str(PHOTOGRAPH)), (3464, 3464), interpolation=cv2.INTER_CUBIC)
+        enlarged = cv2.resize(
+            simplejpeg.decode_jpeg(PHOTOGRAPH.read_bytes(), "BGR"), (3464, 3464), interpolation=cv2.INTER_CUBIC
+        )
         times["demo, 12 MP"] = stage_times(
             pipeline, cv2.imencode(".jpg", enlarged, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(), rounds
         )
