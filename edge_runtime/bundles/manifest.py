@@ -132,6 +132,7 @@ class Quality(Spec):
     min_macula_in_view: Probability = 2 / 3
     max_disc_saturated: Probability = 0.5  # share of the disc where red and green are both clipped
     min_macula_brightness: float = Field(default=14, ge=0, le=255)
+    min_isotropy: Probability = 0.25  # detail in the weakest direction against the strongest; still eyes have over 0.35
     min_disc_size: Probability = 0.06  # a smaller share of the field's width means a wide-field camera
 
 

@@ -14,7 +14,7 @@ from edge_runtime.screening.views import Window, field_mask, warp
 
 Region = Literal["disc", "macula"]
 
-_GRID = 32
+_GRID, _MOTION_GRID = 32, 128
 _TOO_DARK_FOR_COLOUR = 12
 _INSET = 0.5  # of the shorter side; a camera's own field fills most of it
 _CLIPPED = (245, 235, 0)  # red alone clips in most good photographs; with green gone too, the rim is lost
@@ -104,6 +104,10 @@ def judge_quality(signals: Signals, anatomy: Anatomy, spec: manifest.Quality) ->
         blocks["macula"].append("macula_underexposed")
 
     clear = np.ones(3)
+    if field.has_edge and (isotropy := _isotropy(signals)) < spec.min_isotropy:
+        clear *= isotropy
+        for reasons in blocks.values():
+            reasons.append("out_of_focus")
     for fault in spec.faults:
         value = signals.read(fault.signal)
         if isinstance(value, Map):
@@ -121,3 +125,15 @@ def judge_quality(signals: Signals, anatomy: Anatomy, spec: manifest.Quality) ->
     gradable_share = sum(not reasons for reasons in blocks.values()) / len(blocks)
     score = float(clear @ (0.5, 0.2, 0.3)) * (0.6 + 0.4 * gradable_share)
     return Quality(score, {region: tuple(dict.fromkeys(reasons)) for region, reasons in blocks.items()})
+
+
+def _isotropy(signals: Signals) -> float:
+    """Vessels run every way, and motion wipes out one. What lies along it stays sharp, which misleads a network."""
+    field = signals.field
+    middle = Window.around(field.x, field.y, 1.2 * field.radius, field)
+    green = cv2.extractChannel(warp(signals.picture, middle, _MOTION_GRID), 1).astype(np.float32)
+    inside = cv2.erode(field_mask(field, middle, _MOTION_GRID), np.ones((9, 9), np.uint8)) > 0
+    detail = green - cv2.GaussianBlur(green, (0, 0), 2)
+    slopes = np.stack([(cv2.Scharr(detail, -1, *way) * inside).ravel() for way in ((1, 0), (0, 1))])
+    weakest, strongest = np.linalg.eigvalsh([[first @ second for second in slopes] for first in slopes])
+    return float((weakest + 1) / (strongest + 1))

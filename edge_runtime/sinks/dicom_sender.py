@@ -51,10 +51,13 @@ class Sender:
         try:
             header = dcmread(path, force=True, stop_before_pixels=True)
             meta = header.file_meta
-            is_whole = header.preamble and {"MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID"} <= set(meta.dir())
             syntax = meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
-            sop_class, _ = (uid.UID(header[keyword].value) for keyword in ("SOPClassUID", "SOPInstanceUID"))
-            if not is_whole:  # with no file header it cannot be sent as a file
+            sop_class, instance = (uid.UID(header[keyword].value) for keyword in ("SOPClassUID", "SOPInstanceUID"))
+            stated = tuple(
+                map(meta.get, ("MediaStorageSOPClassUID", "MediaStorageSOPInstanceUID", "TransferSyntaxUID"))
+            )
+            is_whole = header.preamble and stated == (sop_class, instance, syntax)
+            if not is_whole:  # a file is sent as what its file header says
                 header = dcmread(path, force=True)
                 header.file_meta.TransferSyntaxUID = syntax
         except OSError:

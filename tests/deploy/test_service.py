@@ -53,6 +53,9 @@ def test_it_installs_offline_runs_under_systemd_upgrades_and_uninstalls(tmp_path
         assert (shown("ActiveState"), run(f"stat -c %U /proc/{shown('MainPID')}")) == ("active", "fundus-edge")
         assert shoot(0)["engine"] == "openvino"
 
+        run("install -m 600 /dev/null /srv/fundus-edge/camera/closed.txt")
+        assert "closed to this user" in run("fundus-edge doctor --config /etc/fundus-edge/settings.toml", False)
+
         pid = shown("MainPID")
         run("cp /mnt/given/keys/signer.pub /etc/fundus-edge/keys/")
         run("sed -i 's/^# site = /site = /' /etc/fundus-edge/settings.toml && systemctl reload fundus-edge")

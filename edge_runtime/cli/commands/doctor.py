@@ -1,6 +1,8 @@
 """`fundus-edge doctor`."""
 
 import json
+import os
+import pwd
 from dataclasses import asdict
 
 import typer
@@ -20,7 +22,7 @@ def command(
 ) -> None:
     """Check folders, permissions, lights, broker, certificates, clock, disk and engine, and say how to fix each.
 
-    Give it the options of `run`, as the user that the daemon runs as. Exits with 1 if a check fails.
+    Give it the options of `run`, with sudo or as the daemon's user. Exits with 1 if a check fails.
 
     Examples:
 
@@ -36,6 +38,12 @@ def command(
         settings = load_settings(config, watch or (), state, mqtt)
     except SettingsError as error:
         fail(error)
+    if os.geteuid() == 0 and settings.state.is_dir():  # root can open everything, and so would find nothing
+        user = pwd.getpwuid(settings.state.stat().st_uid)
+        os.initgroups(user.pw_name, user.pw_gid)
+        os.setgid(user.pw_gid)
+        os.setuid(user.pw_uid)
+        os.environ["HOME"] = user.pw_dir
     failed = False
     for check in examine(settings):
         failed |= check.result == "failure"
