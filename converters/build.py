@@ -26,6 +26,7 @@ from edge_runtime.bundles.known_answers import synthetic_input
 from edge_runtime.bundles.manifest import Manifest
 from edge_runtime.colour import colour_reference, reference_of
 from edge_runtime.engines.cache import Cache
+from edge_runtime.engines.float_form import float_form
 from edge_runtime.engines.graph import Array
 from edge_runtime.engines.protocol import Engine
 from edge_runtime.engines.selection import Candidate
@@ -108,9 +109,8 @@ def convert(request: Request, say: Callable[[str], None] = lambda line: None) ->
 
 
 def base_runners(draft: Bundle, engine: Engine) -> dict[str, Runner]:
-    """The base's models, for both sides of the gate. In float, or their own rounding would be laid to the new ones."""
-    models = draft.manifest.models
-    return {name: engine.load(_FALLBACK.form_of(graph, models[name])) for name, graph in draft.graphs.items()}
+    """The base's models, for both sides of the gate. Unrounded, or their own noise would be laid to the new ones."""
+    return {name: engine.load(float_form(graph, rounding=False)) for name, graph in draft.graphs.items()}
 
 
 def milliseconds(runner: Runner, batch: Array) -> float:

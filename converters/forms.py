@@ -17,6 +17,7 @@ _COVERAGES = (1.0, 0.9)  # shares of the calibration inputs that fit a tensor's 
 _PROBE_SHARE = 4  # one calibration input in so many is kept back, to measure each form's error on
 _WORTH_FLOAT_SUMS = 0.7  # they cost a little time, so they have to cut the error to this share
 _WORTH_A_TRY = 0.9
+_FETCH = 30  # multiplications that take as long as reading one float weight from memory
 _STRETCHES = 10
 _FEW_INPUTS = 6
 
@@ -100,7 +101,8 @@ class _Ladder:
         work = quantiser.work
         stretches = [each.tolist() for each in np.array_split(list(work), min(_STRETCHES, len(work)))]
         harms = [self._error_of(quantiser.write(each, coverage, _FEW_INPUTS)) ** 2 for each in stretches]
-        order = sorted(range(len(harms)), key=lambda at: -harms[at] / sum(work[name] for name in stretches[at]))
+        costs = [sum(work[name] + _FETCH * quantiser.weights(name) for name in each) for each in stretches]
+        order = sorted(range(len(harms)), key=lambda at: -harms[at] / costs[at])
         last = sum(harms)
         for count in range(1, len(order)):
             if (left := sum(harms[at] for at in order[count:])) <= last / 2:

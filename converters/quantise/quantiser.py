@@ -52,6 +52,9 @@ class Quantiser:
             and shapes.keys() >= {*node.inputs[:2], node.output}
         )
 
+    def weights(self, layer: str) -> int:
+        return int(self._layers[layer].weight.size)
+
     def write(self, in_int8: Collection[str], coverage: float, most_inputs: int | None = None) -> bytes:
         """`most_inputs` makes the correction of biases quicker, and rougher."""
         chosen = [self._layers[name] for name in in_int8]

@@ -5,8 +5,8 @@ import numpy as np
 from edge_runtime.engines.graph import Array, Graph, Node
 
 
-def float_form(quantised: bytes) -> bytes:
-    """The same weights and the same clipping, with no rounding of activations."""
+def float_form(quantised: bytes, *, rounding: bool = True) -> bytes:
+    """The same weights, clipping and rounding. The biases were corrected for that rounding, so it has to stay."""
     source = Graph.parse(quantised)
     graph, producers = source.emptied(), source.producers()
     for node in source.nodes:
@@ -17,7 +17,12 @@ def float_form(quantised: bytes) -> bytes:
         else:
             step, zero = (float(source.constants[name]) for name in node.inputs[1:])
             bounds = [np.array((level - zero) * step, np.float32) for level in (0, 255)]
-            graph.add("Clip", [producers[node.inputs[0]].inputs[0], *bounds], node.output)
+            exact = producers[node.inputs[0]].inputs[0]
+            if rounding:
+                levels = graph.add("Div", [exact, source.constants[node.inputs[1]]], f"{node.output}/steps")
+                levels = graph.add("Round", [levels], f"{node.output}/whole")
+                exact = graph.add("Mul", [levels, source.constants[node.inputs[1]]], f"{node.output}/rounded")
+            graph.add("Clip", [exact, *bounds], node.output)
     return graph.serialise()
 
 
