@@ -1,6 +1,6 @@
 """The figures of docs/model-card.md, from `fundus-edge evaluate`. FUNDUS_DATA names the labelled photographs.
 
-python -m benchmarks.model_card [--bundle FILE] [--held-out FILE] [--write]
+python -m benchmarks.model_card [--bundle FILE] [--held-out FILE] [--float FILE] [--write]
 """
 
 import argparse
@@ -18,6 +18,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.pages import markdown, show
+from edge_runtime.bundles.archive import REFERENCE_BUNDLE, Bundle, read_bundle, write_bundle
 from edge_runtime.evaluation.summary import interval
 from training.data import Example, data_folder, examples
 from training.fit import LABELS
@@ -51,7 +52,10 @@ def evaluate(chosen: Sequence[Example], bundle: Path | None) -> tuple[Json, list
 def finding_row(name: str, source: str, report: Json) -> list[str]:
     finding = report["findings"][name]
     rates = [interval(finding[key]) for key in ("auc", "sensitivity", "specificity")]
-    retakes, ungated = f"{finding['retake_rate']['value']:.1%}", interval(finding["ignoring_quality"]["auc"])
+    retakes, ungated = (
+        f"{finding['retake_rate']['value']:.1%}",
+        interval((finding["ignoring_quality"] or finding)["auc"]),
+    )
     return [name, f"`{source}`", str(finding["count"] + finding["ungradable"]), *rates, retakes, ungated]
 
 
@@ -78,21 +82,39 @@ def quality_rows(records: dict[Example, Json]) -> Iterator[list[str]]:
     good = [record for each, record in scored.items() if spoilt_share(each) < USABLE]
     bad = [record for each, record in scored.items() if spoilt_share(each) > UNUSABLE]
 
-    def is_stopped(record: Json) -> bool:
-        """A disc-centred photograph that shows no macula is not a poor one."""
-        return bool(set(record["reasons"]) - {"macula_not_visible"})
+    def stopped(chosen: list[Json], but: set[str]) -> float:
+        return float(np.mean([bool(set(record["reasons"]) - but) for record in chosen]))
 
     scores = ([record["quality"]["score"] for record in each] for each in (good, bad))
     auc = stats.mannwhitneyu(*scores).statistic / (len(good) * len(bad))
     yield ["Quality score, AUC", f"`deepdrid`, {len(good)} good and {len(bad)} unusable", f"{auc:.3f}"]
-    yield ["Good photographs kept", f"`deepdrid`, {len(good)}", f"{1 - np.mean(list(map(is_stopped, good))):.1%}"]
-    yield ["Unusable photographs stopped", f"`deepdrid`, {len(bad)}", f"{np.mean(list(map(is_stopped, bad))):.1%}"]
+    # Half of these are centred on the disc by design, and their scores say nothing of the macula's place or light.
+    place, light = {"macula_not_visible"}, {"macula_underexposed"}
+    yield ["Good ones kept, the macula's place aside", f"`deepdrid`, {len(good)}", f"{1 - stopped(good, place):.1%}"]
+    yield ["The same, its shadow aside too", f"`deepdrid`, {len(good)}", f"{1 - stopped(good, place | light):.1%}"]
+    yield ["Unusable ones stopped, its place aside", f"`deepdrid`, {len(bad)}", f"{stopped(bad, place):.1%}"]
+
+
+def parity_rows(records: dict[Example, Json], floats: Path) -> Iterator[list[str]]:
+    """The same networks in float, under the shipped bundle's thresholds."""
+    original = read_bundle(floats)
+    manifest = read_bundle(REFERENCE_BUNDLE).manifest.model_copy(update={"models": original.manifest.models})
+    with tempfile.TemporaryDirectory() as folder:
+        write_bundle(Bundle(manifest, original.graphs), Path(folder, "float.bundle"))
+        pairs = list(zip(records.values(), evaluate(list(records), Path(folder, "float.bundle"))[1], strict=True))
+    equal = {"outcome": [a["outcome"] == b["outcome"] for a, b in pairs]}
+    for name in LABELS:
+        found = [(a["findings"][name], b["findings"][name]) for a, b in pairs]
+        equal[name] = [a["positive"] == b["positive"] for a, b in found if a["gradable"] and b["gradable"]]
+    for name, same in equal.items():
+        yield [f"INT8 decides as float does: {name}", f"all, {len(same)}", f"{np.mean(same):.1%}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bundle", type=Path)
     parser.add_argument("--held-out", type=Path, help="measure this bundle, from `python -m training --held-out`")
+    parser.add_argument("--float", type=Path, help="training/recipe.toml converted with --float, to compare with")
     parser.add_argument("--write", action="store_true", help="put the tables into the model card")
     options = parser.parse_args()
     rows, records = [], dict[Example, Json]()
@@ -105,7 +127,9 @@ def main() -> None:
         ]
     tables = {"held out" if options.held_out else "test splits": markdown(HEADER, sorted(rows))}
     if not options.held_out:
-        tables["anatomy"] = markdown(("Measure", "On", "Figure"), [*anatomy_rows(records), *quality_rows(records)])
+        parity = parity_rows(records, options.float) if options.float else ()
+        measures = [*anatomy_rows(records), *quality_rows(records), *parity]
+        tables["anatomy"] = markdown(("Measure", "On", "Figure"), measures)
     show(tables, "model-card.md" if options.write else None)
 
 

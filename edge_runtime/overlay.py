@@ -13,10 +13,11 @@ from edge_runtime.capture.decode import Photograph
 from edge_runtime.capture.reader import Capture
 from edge_runtime.pipeline import Result
 from edge_runtime.record import FindingRecord, Record
+from edge_runtime.screening.field import Field
 from edge_runtime.screening.pyramid import Pixels, Pyramid
 from edge_runtime.screening.screener import Screening
 from edge_runtime.screening.signals import Map
-from edge_runtime.screening.views import Window, warp
+from edge_runtime.screening.views import Window, field_mask, warp
 
 SIZE = 720
 _LINE = 26
@@ -69,7 +70,7 @@ def _draw_anatomy(canvas: Pixels, window: Window, screening: Screening) -> None:
     trace(screening.field.outline, _WHITE, 1)
     for finding in screening.findings.values():
         if finding.evidence is not None and finding.gradable:
-            for patch in _strongest_patches(finding.evidence):
+            for patch in _strongest_patches(finding.evidence, screening.field):
                 trace(patch, _EVIDENCE, 1)
     anatomy = screening.anatomy
     disc, fovea, cupping = anatomy.disc, anatomy.fovea, anatomy.cupping
@@ -82,9 +83,10 @@ def _draw_anatomy(canvas: Pixels, window: Window, screening: Screening) -> None:
             trace(cupping.cup_outline, _CUP)
 
 
-def _strongest_patches(evidence: Map) -> list[Pixels]:
+def _strongest_patches(evidence: Map, field: Field) -> list[Pixels]:
     size = 160
     smooth = cv2.resize(evidence.values, (size, size), interpolation=cv2.INTER_CUBIC)
+    smooth *= field_mask(field, evidence.window, size) > 0
     strong = smooth > max(0.5 * smooth.max(), np.quantile(smooth, 0.88))
     contours, _ = cv2.findContours(strong.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_TC89_L1)
     return [evidence.window.to_picture((contour[:, 0] + 0.5) / size) for contour in contours]

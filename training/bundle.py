@@ -37,17 +37,24 @@ def make_bundle(folder: Path, without: Sequence[str], workers: int, *, all_float
     training, recipe = examples("train", without), read_recipe(RECIPE)
     outlined = [each for each in examples(without=without) if each.row["mask_by"] == "human"]
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = in_turn([each for each in training if each.is_full_field], lambda each: each.source)
+        # Crops of the disc drive the networks to other ranges, but have no say in the colour reference.
+        chosen = in_turn(training, lambda each: each.source)
+        whole = linked(
+            [each for each in chosen if each.is_full_field][:CALIBRATION_PHOTOGRAPHS], Path(scratch, "whole")
+        )
         calibration = linked(chosen[:CALIBRATION_PHOTOGRAPHS], Path(scratch, "calibration"))
         gate = linked(chosen[CALIBRATION_PHOTOGRAPHS:][:GATE_PHOTOGRAPHS], Path(scratch, "gate"))
-        request = Request(recipe, folder, calibration, all_float=True, workers=workers)
+        request = Request(recipe, folder, whole, all_float=True, workers=workers)
         unfitted = convert(request).bundle
         screener = Screener(unfitted.manifest, select_engine(unfitted).runners)
         ratios = outlined_ratios(screener, outlined)
         errors, large = cross_validated_errors(ratios), ratios[:, 1] >= 0.7
         print(f"Cup-to-disc error, cross-validated: {errors.mean():.3f}; {errors[large].mean():.3f} on large cups")
-        request = replace(request, recipe=fit_recipe(recipe, screener, training, ratios))
-        return convert(request if all_float else replace(request, gate_photographs=gate, all_float=False), print)
+        colours = {"colour_reference": unfitted.manifest.colour_reference}
+        request = replace(request, recipe=fit_recipe(recipe, screener, training, ratios).model_copy(update=colours))
+        if not all_float:
+            request = replace(request, photographs=calibration, gate_photographs=gate, all_float=False)
+        return convert(request, print)
 
 
 def in_turn(chosen: Sequence[Example], kind: Callable[[Example], str]) -> list[Example]:

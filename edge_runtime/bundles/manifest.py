@@ -132,6 +132,9 @@ class Quality(Spec):
     min_macula_in_view: Probability = 2 / 3
     max_disc_saturated: Probability = 0.5  # share of the disc where red and green are both clipped
     min_macula_brightness: float = Field(default=14, ge=0, le=255)
+    # A small pupil casts a shadow on the fovea: its red is then under both this level and this share of the field's.
+    shadow_level: Level = 60
+    shadow_share: Probability = 0.65
     min_isotropy: Probability = 0.25  # detail in the weakest direction against the strongest; still eyes have over 0.35
     min_disc_size: Probability = 0.06  # a smaller share of the field's width means a wide-field camera
 

@@ -100,7 +100,10 @@ def judge_quality(signals: Signals, anatomy: Anatomy, spec: manifest.Quality) ->
     if not fovea.found or field.share_inside(fovea.x, fovea.y, anatomy.macula_radius) <= spec.min_macula_in_view:
         blocks["macula"].append("macula_not_visible")
     darkness = macula if fovea.found and macula.in_view else whole
-    if sum(darkness.colour[:2]) / 2 < spec.min_macula_brightness:
+    centre = _Patch.of(signals, Window.around(fovea.x, fovea.y, 2 * anatomy.diameter, field))
+    shadow = min(spec.shadow_level, spec.shadow_share * whole.colour[0])
+    is_shaded = fovea.found and centre.in_view and centre.colour[0] < shadow
+    if is_shaded or sum(darkness.colour[:2]) / 2 < spec.min_macula_brightness:
         blocks["macula"].append("macula_underexposed")
 
     clear = np.ones(3)

@@ -52,6 +52,11 @@ def test_a_spoilt_photograph_gets_its_reason(pipeline, retina, spoil, reason):
     assert screening.outcome != "no_referral"
 
 
+def test_a_small_pupils_shadow_on_the_macula_is_never_a_no_referral(pipeline, real_data):
+    ((*_, result),) = screen_files(pipeline, [real_data / "originals/canon_cr2_shadow.jpg"], Camera(), 1)
+    assert result.record["reasons"] == ["macula_underexposed"] and result.record["findings"]["glaucoma"]["gradable"]
+
+
 def report_page(pixels):
     page = np.full((1400, 1000, 3), 255, np.uint8)
     page[100:400, 100:400] = cv2.resize(pixels, (300, 300))
