@@ -17,7 +17,8 @@ from training.augment import another_camera
 from training.data import UNKNOWN, Example
 
 PREVALENCE = 0.2  # at which a score is a probability
-SPECIFICITIES = {"default": 0.9, "sensitive": 0.8, "specific": 0.97}
+# On held-out cameras scores fall: at 0.9 here, specificity there was 0.97 or more, and sensitivity 0.4 to 0.7.
+SPECIFICITIES = {"default": 0.85, "sensitive": 0.75, "specific": 0.95}
 FROM_EACH_SOURCE = 400
 SMALL_CUP, LARGE_CUP = 0.42, 0.62  # model-labelled outlines are right up to the first, and too small from the second
 
