@@ -88,8 +88,10 @@ def keep_aside_if_damaged(state: StateFolder) -> None:
 
 def is_sound(state: StateFolder, *, thorough: bool = False) -> bool:
     thorough = thorough or state.suspect.exists() or state.ledger.stat().st_size < CHECKED_AT_START
+    # Only a ledger that was cut off as it was made has a rollback journal, which no reader can get past.
+    mode = "rw" if state.ledger.with_name(f"{state.ledger.name}-journal").exists() else "ro"
     try:
-        with closing(sqlite3.connect(f"{state.ledger.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        with closing(sqlite3.connect(f"{state.ledger.absolute().as_uri()}?mode={mode}", uri=True)) as connection:
             connection.execute("SELECT count(*) FROM sqlite_master")
             return not thorough or connection.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",)
     except sqlite3.DatabaseError as error:

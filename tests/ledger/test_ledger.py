@@ -1,12 +1,14 @@
 import json
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
 from edge_runtime.ledger import database
 from edge_runtime.ledger.ledger import Ledger, Refused
 from edge_runtime.ledger.outbox import Depth, Subscription
-from edge_runtime.ledger.state import StateError
+from edge_runtime.ledger.state import StateError, StateFolder
 from tests.support.stored import NOON, new_ledger, store
 
 
@@ -175,3 +177,17 @@ def test_a_damaged_ledger_is_kept_aside_unchanged(ledger, offset):
     database.keep_aside_if_damaged(state)
     assert [each.read_bytes() for each in state.damaged.glob("*/ledger.sqlite")] == [damaged]
     assert list(Ledger.create(state).captures.lines()) == []
+
+
+def test_a_ledger_that_was_cut_off_as_it_was_made_starts(tmp_path):
+    state = StateFolder(tmp_path)
+    program = """if True:
+        import os, sqlite3, sys
+        script = "PRAGMA cache_size = 1; BEGIN; CREATE TABLE a AS SELECT zeroblob(1000000);"
+        (connection := sqlite3.connect(sys.argv[1], isolation_level=None)).executescript(script)
+        os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", program, state.ledger], check=True)
+    assert (tmp_path / "ledger.sqlite-journal").exists()
+    database.keep_aside_if_damaged(state)
+    assert store(new_ledger(tmp_path))["id"] and not state.damaged.exists()

@@ -5,6 +5,7 @@ All is real but the worker, which screens inside the daemon's process, on engine
 
 import ctypes
 import json
+import logging
 import os
 import signal
 import sys
@@ -73,7 +74,7 @@ def _drive(life, order):
                 or unsent
                 or is_open
                 or ledger.database.value("SELECT count(*) FROM outbox")
-                or Store(ledger.state).requests()
+                or any(ledger.state.bundles.glob("requests/*"))
             ):
                 life._stop()
                 return
@@ -95,6 +96,7 @@ def _live(order, shim):
 
 
 if __name__ == "__main__":
+    logging.disable()
     _screen_in_this_process()
     for line in sys.stdin:
         if not (child := os.fork()):
