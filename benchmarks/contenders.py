@@ -52,7 +52,7 @@ def script(screener: Screener | None) -> Work:
         for file in files:
             _, crop = get_cfi_bounds(cv2.imread(str(file), cv2.IMREAD_COLOR_RGB)).crop(512)
             if screener:
-                screener.screen(crop, EVERY_MODEL)
+                screener.screen(crop.image, EVERY_MODEL)
 
     return work
 

@@ -68,6 +68,7 @@ def prepare(work: Path) -> dict[Path, int]:
     """The files, with their number of pixels."""
     if not (work / "peer").exists():
         wanted = ["retinalysis-fundusprep", "opencv-python-headless<5", "pandas", "python-dateutil", "six"]
+        wanted += ["matplotlib", "contourpy", "cycler", "fonttools", "kiwisolver", "pyparsing"]
         subprocess.run(
             [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", work / "peer", *wanted], check=True
         )

@@ -64,7 +64,9 @@ def make_networks(network: Network, folder: Path) -> Iterator[nn.Module]:
     if in_torchvision:
         yield _from_torchvision(name.lower(), arguments)
     if in_timm:
-        yield timm.create_model(name.lower(), False, **{key: arguments[key] for key in arguments.keys() - {"pretrained"}})
+        yield timm.create_model(
+            name.lower(), False, **{key: arguments[key] for key in arguments.keys() - {"pretrained"}}
+        )
 
 
 def _from_torchvision(name: str, arguments: dict[str, Any]) -> nn.Module:

@@ -1,6 +1,7 @@
 """A visit on one printable page. Every figure is the stored one; only the outlines are drawn anew."""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +50,7 @@ def visit_report(ledger: Ledger, pipeline: Pipeline, visit: VisitRecord) -> str:
     return render(
         "report.html",
         visit=visit,
-        pictures={eye: list(map(picture, _shown(summary))) for eye, summary in visit["eyes"].items()},
+        pictures={eye: list(map(picture, _shown(summary, records))) for eye, summary in visit["eyes"].items()},
         findings=list(dict.fromkeys(name for each in records.values() for name in each["findings"])),
         unplaced=[each for each in records.values() if each["eye"] is None and each["findings"]],
         taken=min((each["taken"] for each in records.values() if each["taken"]), default=None),
@@ -58,7 +59,9 @@ def visit_report(ledger: Ledger, pipeline: Pipeline, visit: VisitRecord) -> str:
     )
 
 
-def _shown(summary: EyeSummary) -> list[str]:
+def _shown(summary: EyeSummary, records: Mapping[str, StoredRecord]) -> list[str]:
     """The photographs that the findings rest on, positive ones first; without any, the last try."""
     evidence = sorted(summary["findings"].values(), key=lambda each: not each["positive"])
-    return list(dict.fromkeys(each["capture"] for each in evidence))[:PICTURES_PER_EYE] or summary["captures"][-1:]
+    photographs = [each for each in summary["captures"] if "row" not in records[each]]
+    grounds = dict.fromkeys(each["capture"] for each in evidence if each["capture"] in photographs)
+    return list(grounds)[:PICTURES_PER_EYE] or photographs[-1:]

@@ -107,7 +107,7 @@ class Rig(ExitStack):
                 self._shoot(patient=len(self._names) // 2)
             assert self._live(seconds=rng.uniform(0, 0.2)) == -signal.SIGKILL
             self._check_nothing_was_told_too_soon()
-        assert self._live() == 0
+        assert (ending := self._live()) == 0, ending
         self._check(with_update=False)
         return len(self._names) + 1
 

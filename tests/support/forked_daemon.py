@@ -81,7 +81,7 @@ def _drive(life, order):
 
 
 def _live(order, shim):
-    signal.alarm(60)  # a life that never comes to rest has lost something
+    signal.alarm(60 + order["results"])  # a life that never comes to rest has lost something
     settings = load_settings(Path(order["folder"], "settings.toml"))
     shim.arm(bytes(settings.state), order["synced"].encode(), order["first"], order["last"], order["error"])
     life = lifecycle.Life(settings, None)
