@@ -1,6 +1,7 @@
 """One contender of `benchmarks.speed`. For each line of files it prints the CPU and wall milliseconds they took."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -64,6 +65,8 @@ def on_openvino(floats: Path) -> Screener:
         return lambda batch: compiled(batch).to_tuple()
 
     core, bundle = openvino.Core(), read_bundle(floats)
+    if "ONEDNN_MAX_CPU_ISA" in os.environ:  # it would still ask for bf16, which a real AVX2 processor never gets
+        core.set_property("CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     runners = {name: runner(core.compile_model(core.read_model(each), "CPU")) for name, each in bundle.graphs.items()}
     return Screener(bundle.manifest, runners)
 

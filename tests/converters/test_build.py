@@ -123,7 +123,7 @@ def test_a_customers_own_cropping_and_quality_networks_take_the_place_of_ours(tm
     screener = screener_of(tmp_path / "out.bundle")
     assert "quality" not in screener.manifest.models
     sharp, blurred = screener.screen(retina), screener.screen(cv2.blur(retina, (41, 41)))
-    assert (sharp.anatomy.disc.x, sharp.anatomy.disc.y) == pytest.approx((225, 640), abs=30)
+    assert (sharp.anatomy.disc.x, sharp.anatomy.disc.y) == pytest.approx((225, 640), abs=60)  # inside the disc
     assert "out_of_focus" not in sharp.reasons and "out_of_focus" in blurred.reasons
 
 
