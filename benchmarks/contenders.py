@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from edge_runtime.batch import screen_file, screen_files
+from edge_runtime.batch import MAX_WORKERS, screen_file, screen_files, workers_for
 from edge_runtime.bundles.archive import read_bundle
 from edge_runtime.cli.options import open_pipeline
 from edge_runtime.pipeline import Camera
@@ -27,8 +27,11 @@ EVERY_MODEL = Policy(ignore_quality=True)  # so that a retake does not make a co
 def ours(bundle: Path) -> Work:
     """As the daemon does one file, and as `screen` does a folder."""
     cv2.setNumThreads(1)
-    one, two, camera = open_pipeline(bundle, None), open_pipeline(bundle, None, 2), Camera(policy=EVERY_MODEL)
-    return lambda files: list(screen_files(two, files, camera, 2)) if files[1:] else screen_file(one, files[0], camera)
+    workers, camera = workers_for(MAX_WORKERS), Camera(policy=EVERY_MODEL)
+    one, many = open_pipeline(bundle, None), open_pipeline(bundle, None, workers)
+    return lambda files: (
+        list(screen_files(many, files, camera, workers)) if files[1:] else screen_file(one, files[0], camera)
+    )
 
 
 def floor(bundle: Path) -> Work:

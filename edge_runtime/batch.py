@@ -23,7 +23,8 @@ Answer = TypeVar("Answer")
 
 def workers_for(files: int) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(files, cores, MAX_WORKERS))
+    # One more than there are cores fills the gaps in which a worker waits for the interpreter's lock.
+    return max(1, min(files, cores + (cores > 1), MAX_WORKERS))
 
 
 def expand(paths: Iterable[Path], is_wanted: Callable[[str], bool] = is_picture_name) -> list[Path]:

@@ -26,7 +26,7 @@ def command(
         typer.Option(exists=True, dir_okay=False, metavar="FILE", help="A table as for `evaluate`, to compare AUCs."),
     ] = None,
     all_float: Annotated[bool, typer.Option("--float", help="Do not quantise. One photograph is enough.")] = False,
-    workers: Annotated[int | None, typer.Option(min=1, max=64, help="Threads; one for each core by default.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=64, help="Threads; by default they fill the cores.")] = None,
 ) -> None:
     """Convert a recipe's checkpoints to the fastest bundle that keeps their decisions.
 
