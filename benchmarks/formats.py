@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from pydicom import dcmread
+from pydicom.pixels import get_decoder
 
 from edge_runtime.capture.decode import decode, open_picture
 from edge_runtime.capture.limits import MAX_SIDE
@@ -53,7 +54,9 @@ def photograph() -> Pixels:
 def usual_readers(kind: str, data: bytes) -> dict[str, Callable[[], object]]:
     """At full size, as most programs call them."""
     if kind.startswith("dicom"):
-        return {"pydicom": lambda: dcmread(io.BytesIO(data)).pixel_array}
+        syntax = dcmread(io.BytesIO(data), stop_before_pixels=True).file_meta.TransferSyntaxUID
+        can_decode = get_decoder(syntax).is_available  # JPEG lossless needs a plug-in that we do not install
+        return {"pydicom": lambda: dcmread(io.BytesIO(data)).pixel_array} if can_decode else {}
     return {
         "OpenCV": lambda: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB),
         "Pillow": lambda: np.asarray(Image.open(io.BytesIO(data))),
