@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from pydicom import dcmread
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
 
 from edge_runtime.capture.decode import decode, open_picture
 from edge_runtime.capture.limits import MAX_SIDE
