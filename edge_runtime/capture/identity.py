@@ -1,5 +1,6 @@
 """Whose photograph it is."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
@@ -23,6 +24,11 @@ class Identity:
     series_uid: str | None = None
     instance_uid: str | None = None
     class_uid: str | None = None
+
+
+def capture_id(digest: str, patient: str | None) -> str:
+    """A capture is known by its content and its patient."""
+    return hashlib.sha256(f"{digest}/{patient or ''}".encode()).hexdigest()[:32]
 
 
 def known_patient(stated: str | None) -> str | None:

@@ -10,18 +10,13 @@ from pathlib import Path
 from edge_runtime.capture.decode import Photograph, develop, open_picture
 from edge_runtime.capture.dicom import Companion, is_companion
 from edge_runtime.capture.errors import Rejected
-from edge_runtime.capture.identity import Identity, combine
+from edge_runtime.capture.identity import Identity, capture_id, combine
 from edge_runtime.capture.limits import MAX_FILE_BYTES, too_many
 from edge_runtime.capture.names import is_table_name, read_name
 from edge_runtime.capture.picture import Picture
 from edge_runtime.capture.scan import Scan
 
 _HEAD_BYTES = 2**16  # all that is read of a file that is too large
-
-
-def capture_id(digest: str, patient: str | None) -> str:
-    """A capture is known by its content and its patient."""
-    return hashlib.sha256(f"{digest}/{patient or ''}".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

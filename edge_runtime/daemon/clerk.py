@@ -1,6 +1,5 @@
 """Stores what a file holds: each capture's result, a copy of the file, and the note that it has been dealt with."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Protocol
 
+from edge_runtime.capture.identity import capture_id
 from edge_runtime.daemon.filing import Filing, file_capture, is_worth_redoing, same_capture
 from edge_runtime.daemon.messages import Reading, Screened
 from edge_runtime.ledger.captures import Entry
@@ -57,9 +57,7 @@ class Clerk:
     ) -> None:
         ledger, identity = self._ledger, reading.identity
         # A DICOM file has a name of its own, since a PACS wants it even if its picture came before as a JPEG.
-        original = hashlib.sha256(f"{reading.digest}/{identity.patient}/{identity.instance_uid}".encode()).hexdigest()[
-            :32
-        ]
+        original = capture_id(reading.digest, f"{identity.patient}/{identity.instance_uid}")
         is_for_a_pacs = arrival.only_copy or bool(identity.instance_uid and reading.rejection != "damaged")
         standing = ledger.captures.of_picture(reading.digest)
         known = same_capture(reading, standing)

@@ -111,8 +111,8 @@ class Updater:
         self._check_size(announced.size)
         if time.monotonic() < self._next_try:
             return None
-        now, partial = self._active.activation, self._store.partial(announced.sha256)
-        self._store.tidy(now.current, now.previous, announced.sha256)
+        partial = self._store.partial(announced.sha256)
+        self._tidy(announced.sha256)
         progress = Progress(sha256=announced.sha256, stage="downloading", request=offer.request)
         self._downloading, is_resumed = self._downloading or progress, partial.exists()
         try:
@@ -132,6 +132,10 @@ class Updater:
         self._store.state.adopt(partial, self._store.path(announced.sha256))
         return announced.sha256
 
+    def _tidy(self, *also_kept: str) -> None:
+        now = self._active.activation
+        self._store.tidy(now.current, now.previous, *also_kept)
+
     def _check_size(self, size: int) -> None:
         if size > self._rules.max_megabytes << 20:
             raise BundleError(f"it is larger than updates.max_megabytes, which is {self._rules.max_megabytes}")
@@ -142,7 +146,7 @@ class Updater:
         progress = self._downloading = self._downloading.model_copy(update={"bundle": manifest.id})
         is_left_over = isinstance(offer.source, Path) and not offer.is_asked_for
         if is_left_over and manifest.version <= now.highest.get(manifest.name, 0):
-            self._store.tidy(now.current, now.previous)
+            self._tidy()
             return True  # a drop folder keeps the files of earlier updates
         now.admit(manifest, read_bundle(self._settings.bundle or REFERENCE_BUNDLE).manifest)
         trial = self._trial = Trial(offer, manifest, progress, self._active.worker_of(sha256))
@@ -166,7 +170,7 @@ class Updater:
         )
         self._trial = self._downloading = None
         log.info("switched to bundle %s", trial.manifest.id)
-        self._store.tidy(self._active.activation.current, self._active.activation.previous)
+        self._tidy()
         return True
 
     def _roll_back(self, offer: Offer, swap: Swap) -> None:
@@ -199,5 +203,5 @@ class Updater:
         self._active.note(progress.model_copy(update={"stage": "refused", "detail": f"{cause[0].upper()}{cause[1:]}."}))
         self.stop()
         self._downloading = None
-        self._store.tidy(self._active.activation.current, self._active.activation.previous)
+        self._tidy()
         offer.done()
